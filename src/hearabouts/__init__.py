@@ -1,0 +1,52 @@
+"""Turn labelled recordings into a sound or scene classifier, with an honest figure for it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hearabouts.errors import HearaboutsError
+from hearabouts.version import __version__
+
+if TYPE_CHECKING:
+    from hearabouts.data.inspection import inspect
+    from hearabouts.evaluation.evaluate import Evaluation, evaluate
+    from hearabouts.model.ensemble import ensemble
+    from hearabouts.model.model import Model, load
+    from hearabouts.model.prediction import Prediction
+    from hearabouts.training.api import crossval, train
+
+__all__ = [
+    "Evaluation",
+    "HearaboutsError",
+    "Model",
+    "Prediction",
+    "__version__",
+    "crossval",
+    "ensemble",
+    "evaluate",
+    "inspect",
+    "load",
+    "train",
+]
+
+# Names load on first use, so that a prediction never pays for importing the training code.
+_HOMES = {
+    "Evaluation": "evaluation.evaluate",
+    "Model": "model.model",
+    "Prediction": "model.prediction",
+    "crossval": "training.api",
+    "ensemble": "model.ensemble",
+    "evaluate": "evaluation.evaluate",
+    "inspect": "data.inspection",
+    "load": "model.model",
+    "train": "training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hearabouts' has no attribute '{name}'")
+    return getattr(import_module(f"hearabouts.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from hearabouts.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""Sound that a program hands over as an array."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hearabouts.audio import Samples
+from hearabouts.audio.decode import MAX_CHANNELS, checked, resample
+from hearabouts.errors import AudioError, UsageError
+
+_BLOCK_FRAMES = 1 << 18
+
+
+def array_blocks(samples: Any, sample_rate: int | None) -> Iterator[Samples]:
+    """Stream an array or a torch tensor as `decode` streams a file. Channels may come first or last."""
+    if sample_rate is None:
+        raise UsageError("An array needs its rate: predict(samples, sample_rate=48_000).")
+    if hasattr(samples, "detach"):
+        tensor = samples.detach().cpu()
+        samples = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+    array = _frames_first(np.asarray(samples))
+    if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int8", "int16", "int32"):
+        raise UsageError(f"Samples of type {array.dtype} have no known full scale. Pass floats, int16 or int32.")
+    blocks = ((_as_float(array[at : at + _BLOCK_FRAMES]), sample_rate) for at in range(0, len(array), _BLOCK_FRAMES))
+    try:
+        yield from resample(checked(blocks))
+    except AudioError as error:
+        raise AudioError(f"The array cannot be used: {error}.") from error
+
+
+def _frames_first(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 1 or (array.ndim == 2 and 1 in array.shape):
+        return array.reshape(-1, 1)
+    if array.ndim == 2 and min(array.shape) <= MAX_CHANNELS < max(array.shape):
+        return array if array.shape[0] > array.shape[1] else array.T
+    raise UsageError(
+        f"An array of shape {array.shape} is ambiguous. Pass one recording as (samples,), (samples, channels) "
+        f"or (channels, samples), with at most {MAX_CHANNELS} channels and more samples than that."
+    )
+
+
+def _as_float(block: np.ndarray) -> Samples:
+    if block.dtype.kind == "f":
+        return block.astype(np.float32, copy=False)
+    scaled = block.astype(np.float32) / 2 ** (8 * block.itemsize - 1)
+    return scaled - 1 if block.dtype.kind == "u" else scaled

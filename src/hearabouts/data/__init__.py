@@ -1,0 +1,1 @@
+"""From folders, tables and known data sets to clips, their audio and their splits."""

@@ -1,0 +1,1 @@
+"""Metrics, evaluation, calibration, the search over checkpoints, and the report."""

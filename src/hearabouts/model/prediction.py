@@ -1,0 +1,57 @@
+"""A model's answer for a recording, or for a stretch of one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+
+Status = Literal["ok", "unsure", "silent"]
+HEARD = 0.5  # the score from which a multi-label model hears a label, unless the user gives another
+
+
+@dataclass(frozen=True)
+class Prediction:
+    file: str | None  # None for an array
+    start_s: float
+    end_s: float
+    status: Status = "silent"
+    label: str | None = None  # only the best guess when `unsure`; None when `silent`
+    score: float | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    labels: list[str] | None = None  # all that a multi-label model hears, best first
+    members: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)  # each member's scores
+    familiarity: float | None = None  # under zero, the sound is unlike the training clips
+    level_dbfs: float | None = None  # RMS; a full-scale square wave has 0
+    time: datetime | None = None  # the clock time of `start_s`, where the recorder gave one
+    embedding: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    def decided(self, scores: Mapping[str, float], familiarity: float | None, min_score: float | None) -> "Prediction":
+        """This stretch, with the label and status that follow from these scores."""
+        label = max(scores, key=scores.__getitem__)
+        labels = None
+        if self.labels is not None:
+            min_score = HEARD if min_score is None else min_score
+            labels = sorted((name for name in scores if scores[name] >= min_score), key=lambda name: -scores[name])
+        sure = scores[label] >= (min_score or 0) and (familiarity or 0) >= 0
+        status: Status = "ok" if sure else "unsure"
+        return replace(
+            self,
+            status=status,
+            label=label,
+            score=scores[label],
+            scores=dict(scores),
+            labels=labels,
+            familiarity=familiarity,
+        )
+
+    def to_dict(self, members: bool = False) -> dict[str, Any]:
+        """The object that `predict --format jsonl` and the HTTP API give."""
+        plain = {key: getattr(self, key) for key in ("file", "start_s", "end_s", "status", "label", "score", "scores")}
+        if self.labels is not None:
+            plain["labels"] = self.labels
+        plain["level_dbfs"] = None if self.level_dbfs is None else round(self.level_dbfs, 2)
+        if self.time:
+            plain["time"] = self.time.isoformat()
+        return plain | {"members": self.members} if members else plain

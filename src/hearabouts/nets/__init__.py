@@ -1,0 +1,1 @@
+"""Front ends, trunks and pretrained encoders. Needs torch."""

@@ -1,0 +1,1 @@
+"""Recipes, augmentation, the training loop, frozen members and export. All but the recipes need torch."""

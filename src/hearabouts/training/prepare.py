@@ -1,0 +1,77 @@
+"""Before any long work: read and decode the data, split it, and refuse what cannot be trained on."""
+
+from collections.abc import Sequence
+
+from hearabouts.data.cache import Decoded, decode_clips
+from hearabouts.data.clips import Clip, Dataset, labels_of
+from hearabouts.data.splits import Split, split_off_validation, unmeasured
+from hearabouts.errors import HearaboutsError, some
+from hearabouts.evaluation.evaluate import SELECTED_ON_TEST, group_print
+from hearabouts.progress import log
+from hearabouts.training.hardware import Hardware
+from hearabouts.training.task import Task
+
+_MOST_VALIDATION_CLIPS = 5000
+
+
+def label_list(dataset: Dataset, clips: Sequence[Clip]) -> list[str]:
+    """The model's labels in order. There must be something to tell apart."""
+    present = labels_of(clips)
+    if len(present) < 2:
+        found = f"only the class '{present[0]}'" if present else "no usable audio"
+        raise HearaboutsError(f"{dataset.source} has {found} to train on. A classifier needs at least two classes.")
+    return [label for label in dataset.vocabulary if label in set(present)] or present
+
+
+def decode_data(dataset: Dataset, hardware: Hardware, everything: bool = False) -> Decoded:
+    """Decode the clips that take part, and name what is wrong with them. Unreadable files are left out."""
+    clips = [clip for clip in dataset.clips if everything or clip.part != "unused"]
+    if not hardware.leads:
+        hardware.wait()  # so that the cache is filled once
+    decoded = decode_clips(clips)
+    if hardware.leads:
+        hardware.wait()
+    for problem in decoded.unreadable:
+        log.warning("Left out: %s", problem)
+    for note in (*dataset.notes, *decoded.problems()):
+        log.warning("%s", note)
+    return decoded
+
+
+def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
+    """Take out validation clips, and make sure that the test clips are new to the run. `own`: the data named them."""
+    if task.parent:
+        seen = task.parent.card.seen
+        clips = {*seen.clips.split(), *seen.selected_on_test.split()}
+        groups = set() if own else set(seen.groups.split())
+        new = [s for s in split.test if s.fingerprint not in clips and group_print(s.clip) not in groups]
+        if len(new) < len(split.test):
+            split.notes.append(
+                f"{len(split.test) - len(new)} test clips are left out: {task.parent.path.name} has seen them."
+            )
+        split.test = new
+    trained = set(label_list(dataset, [sound.clip for sound in split.train]))
+    if lacking := [label for label in labels_of([sound.clip for sound in split.test]) if label not in trained]:
+        split.caveats.append(f"These classes have test clips but no training clips: {some(lacking, 10)}.")
+    if task.recipe.select_on == "test":
+        if not split.test:
+            raise HearaboutsError(f"select_on is 'test', but {dataset.source} gives no test clips.")
+        split.validation = split.test
+        split.caveats.append(SELECTED_ON_TEST)
+    elif task.trained:
+        share = min(task.recipe.validation_share, _MOST_VALIDATION_CLIPS / len(split.train))
+        split_off_validation(split, share, task.seed)
+        if not split.validation:
+            split.notes.append("There are no validation clips, so each member is kept at its last epoch.")
+    for note in (*split.notes, *unmeasured(split)):
+        log.warning("%s", note)
+
+
+def model_caveats(task: Task, names: Sequence[str]) -> list[str]:
+    """What must stand beside every figure for a model with these members."""
+    fresh = [name for name in names if not task.describe(name).start and not task.recipe.members[name].frozen]
+    if not fresh:
+        return []
+    return [
+        f"Not pretrained: {some(fresh)} started from random weights, so figures are not comparable with the paper's."
+    ]

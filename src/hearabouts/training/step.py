@@ -1,0 +1,181 @@
+"""One optimiser step, as fast as the hardware allows."""
+
+import copy
+import math
+import shutil
+from contextlib import nullcontext
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
+
+from hearabouts.audio import SAMPLE_RATE
+from hearabouts.progress import log
+from hearabouts.training.hardware import Hardware
+from hearabouts.training.recipe import MemberRecipe
+
+_CPU_SAMPLES = 80 * SAMPLE_RATE  # a larger batch is taken in parts, which bounds a CPU run's memory
+_WARM_STEPS = 12
+_COMPILE_PAYS = 20_000  # steps
+
+
+def rate_at(spec: MemberRecipe, progress: float) -> float:
+    """The learning rate when `progress` (0 to 1) of the schedule has passed."""
+    if progress < spec.warmup_share:
+        return spec.rate * max(0.01, progress / spec.warmup_share)
+    if spec.schedule == "cosine":
+        return spec.rate * (1 + math.cos(math.pi * (progress - spec.warmup_share) / (1 - spec.warmup_share))) / 2
+    return spec.rate / (1 + spec.rate_decay * int(progress * spec.epochs + 1e-9))
+
+
+class Step:
+    """Owns a network's optimiser and the average of its weights. `pretrained` names parameters that learn slower."""
+
+    def __init__(
+        self,
+        net: nn.Module,
+        spec: MemberRecipe,
+        hardware: Hardware,
+        multi_label: bool,
+        pretrained: set[str],
+        steps: int = 0,
+    ) -> None:
+        self.net, self.spec, self.hardware, self.multi_label = (
+            net.to(hardware.device).train(),
+            spec,
+            hardware,
+            multi_label,
+        )
+        self.count = 0
+        for parameter in net.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        self.average = copy.deepcopy(net).eval() if spec.averaging_share else None
+        cuda = hardware.device.type == "cuda"
+        self._graphed = cuda and hardware.processes == 1
+        self._graph: tuple[Any, Tensor, Tensor, Tensor] | None = None
+        self._warmed = 0
+        groups = [
+            {
+                "params": chosen,
+                "share": share,
+                "lr": torch.tensor(spec.rate, device=hardware.device) if cuda else spec.rate,
+            }
+            for slow, share in ((False, 1.0), (True, spec.pretrained_rate_share))
+            if (chosen := [p for name, p in net.named_parameters() if p.requires_grad and (name in pretrained) == slow])
+        ]
+        optimiser = torch.optim.AdamW if spec.optimiser == "adamw" else torch.optim.Adam
+        self.optimiser = optimiser(groups, weight_decay=spec.weight_decay, fused=True, capturable=cuda)
+        self._norms = [(m, m.momentum) for m in net.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum]
+        self._run: Any = net
+        if hardware.processes > 1:
+            self._run = DistributedDataParallel(net, broadcast_buffers=False, gradient_as_bucket_view=False)
+        elif spec.compile and cuda and steps >= _COMPILE_PAYS and find_spec("triton") and shutil.which("gcc"):
+            self._run = torch.compile(net, dynamic=False)
+
+    @property
+    def result(self) -> nn.Module:
+        """The network that is validated and kept."""
+        return self.net if self.average is None else self.average
+
+    def __call__(self, waveform: Tensor, targets: Tensor, rate: float, batch: int | None = None) -> Tensor:
+        """Learn from this process's share of a batch of `batch` crops. Gives the loss, without waiting for it."""
+        self.count += 1
+        for norm, momentum in self._norms:  # the first batches replace the initial statistics at once
+            norm.momentum = max(momentum, 1 / self.count)
+        for group in self.optimiser.param_groups:
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * group["share"])
+            else:
+                group["lr"] = rate * group["share"]
+        self.net.train()
+        loss = self._on_graph(waveform, targets) if self._graphed else self._learn(waveform, targets, batch)
+        if self.average is not None:
+            means, values = (_floats(net) for net in (self.average, self.net))
+            torch._foreach_lerp_(means, values, min(1.0, 1 / (self.spec.averaging_share * self.count)))
+        return loss
+
+    def _learn(self, waveform: Tensor, targets: Tensor, batch: int | None = None) -> Tensor:
+        parts = 1
+        if self.hardware.device.type == "cpu":
+            parts = max(1, min(math.ceil(waveform.numel() / _CPU_SAMPLES), len(waveform) // 2))
+        # Processes average their gradients, so each scales its sum by their number.
+        scale = self.hardware.processes / (batch or len(waveform))
+        self.optimiser.zero_grad()
+        losses = []
+        for part, (crops, wanted) in enumerate(
+            zip(waveform.tensor_split(parts), targets.tensor_split(parts), strict=True)
+        ):
+            with self._run.no_sync() if self.hardware.processes > 1 and part < parts - 1 else nullcontext():
+                with self.hardware.autocast():
+                    logits = self._run(crops)[1]
+                loss = self._loss(logits.float(), wanted) * scale
+                loss.backward()
+            losses.append(loss.detach())
+        self.optimiser.step()
+        return torch.stack(losses).sum()
+
+    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self.multi_label:
+            return functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+        return functional.cross_entropy(logits, targets, reduction="sum", label_smoothing=self.spec.label_smoothing)
+
+    def _on_graph(self, waveform: Tensor, targets: Tensor) -> Tensor:
+        """Warm up on a side stream, record the whole step once, and from then on replay it."""
+        if self._warmed < _WARM_STEPS:
+            self._warmed += 1
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                loss = self._learn(waveform, targets)
+            torch.cuda.current_stream().wait_stream(side)
+            return loss
+        if self._graph is None:
+            graph, inputs = torch.cuda.CUDAGraph(), (waveform.clone(), targets.clone())
+            self.optimiser.zero_grad()
+            try:
+                # Only this thread is recorded: others are reading the next batches.
+                with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                    self._graph = (graph, *inputs, self._learn(*inputs))
+            except RuntimeError as error:  # a user's network may ask the host for something
+                log.warning("The step cannot be recorded as a CUDA graph, so it runs slower: %s", error)
+                self._graph, self._graphed = None, False
+                return self._learn(waveform, targets)
+        graph, held_waveform, held_targets, loss = self._graph
+        held_waveform.copy_(waveform)
+        held_targets.copy_(targets)
+        graph.replay()
+        return loss.clone()
+
+    def state(self) -> dict[str, Tensor]:
+        """All that `restore` needs to go on as if nothing had happened."""
+        tensors = {"count": torch.tensor(self.count)}
+        for prefix, net in (("net", self.net), ("average", self.average)):
+            tensors |= {f"{prefix}.{name}": value for name, value in (net.state_dict() if net else {}).items()}
+        for name, parameter in self.net.named_parameters():
+            tensors |= {f"adam.{name}.{key}": value for key, value in self.optimiser.state.get(parameter, {}).items()}
+        return tensors
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        self.count = int(tensors["count"])
+        for prefix, net in (("net", self.net), ("average", self.average)):
+            if net is not None:
+                net.load_state_dict({name: tensors[f"{prefix}.{name}"] for name in net.state_dict()})
+        for name, parameter in self.net.named_parameters():
+            if f"adam.{name}.step" in tensors:
+                # Fused Adam walks memory, so the moments must be laid out as their parameter is.
+                moments = {
+                    key: torch.empty_like(parameter).copy_(tensors[f"adam.{name}.{key}"])
+                    for key in ("exp_avg", "exp_avg_sq")
+                }
+                self.optimiser.state[parameter] = {
+                    "step": tensors[f"adam.{name}.step"].to(parameter.device, copy=True),
+                    **moments,
+                }
+
+
+def _floats(net: nn.Module) -> list[Tensor]:
+    return [tensor.detach() for tensor in (*net.parameters(), *net.buffers()) if tensor.is_floating_point()]

@@ -1,0 +1,1 @@
+"""The web page and the HTTP API. They call the library and hold no logic of their own."""

@@ -1,0 +1,93 @@
+// Drawing the timeline and the scores. Labels and names only ever go into the page as text.
+
+export const $ = (id) => document.getElementById(id);
+
+function element(tag, text = "", className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+export function clock(seconds) {
+  const tenths = Math.round(seconds * 10);
+  const whole = Math.floor(tenths / 10);
+  const two = (number) => String(number).padStart(2, "0");
+  const minutes = whole >= 3600 ? `${Math.floor(whole / 3600)}:${two(Math.floor(whole / 60) % 60)}` : Math.floor(whole / 60);
+  return `${minutes}:${two(whole % 60)}${tenths % 10 ? `.${tenths % 10}` : ""}`;
+}
+
+function words({ status, label }) {
+  return { ok: label, unsure: `unsure: ${label}?`, silent: "silent" }[status];
+}
+
+function paint(node, model, { status, label }) {
+  node.classList.add(status);
+  node.style.setProperty("--colour", model.colours[model.labels.indexOf(label)] ?? "#fff");
+  return node;
+}
+
+export function place(node, range, start, end) {
+  node.style.left = `${(100 * (start - range.start)) / range.length}%`;
+  if (end !== undefined) node.style.width = `${(100 * (end - start)) / range.length}%`;
+}
+
+export function drawTimeline(model, segments, range) {
+  const buttons = segments.map((segment, index) => {
+    const button = paint(element("button", words(segment)), model, segment);
+    button.title = `${words(segment)}, ${clock(segment.start_s)} to ${clock(segment.end_s)}`;
+    button.setAttribute("aria-label", button.title);
+    button.tabIndex = index ? -1 : 0;
+    Object.assign(button.dataset, { start: segment.start_s, end: segment.end_s });
+    place(button, range, segment.start_s, segment.end_s);
+    return button;
+  });
+  $("timeline").replaceChildren(...buttons);
+  drawTicks(range);
+  drawLegend(model, segments);
+}
+
+function drawTicks(range) {
+  const room = (70 * range.length) / Math.max($("track").clientWidth, 300);
+  const step = [0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800].find((seconds) => seconds >= room) ?? 3600;
+  const ticks = [];
+  for (let at = Math.ceil(range.start / step) * step; at < range.start + range.length - room / 2; at += step) {
+    ticks.push(element("span", clock(at)));
+    place(ticks.at(-1), range, at);
+  }
+  $("ticks").replaceChildren(...ticks);
+}
+
+function drawLegend(model, segments) {
+  const totals = new Map();
+  for (const segment of segments) {
+    const key = segment.status === "ok" ? `ok ${segment.label}` : segment.status;
+    totals.set(key, { segment, seconds: (totals.get(key)?.seconds ?? 0) + segment.end_s - segment.start_s });
+  }
+  const items = [...totals.values()].sort((a, b) => b.seconds - a.seconds).map(({ segment, seconds }) => {
+    const item = element("li", `${segment.status === "ok" ? segment.label : segment.status} · ${clock(seconds)}`);
+    item.prepend(paint(element("i"), model, segment));
+    return item;
+  });
+  $("legend").replaceChildren(...items);
+}
+
+export function drawScores(model, stretch, range) {
+  const heard = stretch.labels?.length ? stretch.labels.join(", ") : stretch.label;
+  $("answer").textContent = { ok: heard, unsure: `Unsure. Best guess: ${stretch.label}`, silent: "Silent" }[stretch.status];
+  const level = stretch.level_dbfs === null ? "" : `${stretch.level_dbfs.toFixed(0)} dBFS`;
+  const facts = [`${clock(stretch.start_s)} to ${clock(stretch.end_s)}`, stretch.time?.replace("T", " "), level];
+  $("when").textContent = facts.filter(Boolean).join(" · ");
+  place($("marker"), range, stretch.start_s, stretch.end_s);
+
+  const table = $("scores");
+  table.replaceChildren();
+  if (!stretch.scores.length) return;
+  table.createTHead().insertRow().append(...["class", "ensemble", ...model.members].map((name) => element("th", name)));
+  const body = table.createTBody();
+  for (const [label, ...scores] of stretch.scores) {
+    const cells = scores.map((score) => {
+      const cell = element("td", `${(100 * score).toFixed(0)} %`);
+      cell.appendChild(element("i")).style.setProperty("--score", score);
+      return cell;
+    });
+    body.insertRow().append(element("th", label), ...cells);
+  }
+}

@@ -1,0 +1,37 @@
+// The microphone's last seconds, as a WAV file.
+
+export async function openMicrophone(seconds) {
+  if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only on localhost or over HTTPS.");
+  // The browser's filters for speech would take out the very sounds that we classify.
+  const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+  const stream = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
+    throw new Error(`The microphone could not be opened: ${error.message}`);
+  });
+  const context = new AudioContext();
+  await context.audioWorklet.addModule("tap.js");
+  const tap = new AudioWorkletNode(context, "tap", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
+  const blocks = [];
+  let held = 0;
+  let total = 0;
+  tap.port.onmessage = ({ data }) => {
+    blocks.push(data);
+    held += data.length;
+    total += data.length;
+    while (held > seconds * context.sampleRate) held -= blocks.shift().length;
+  };
+  context.createMediaStreamSource(stream).connect(tap);
+  return {
+    latest: () => ({ wav: wav(blocks, held, context.sampleRate), seconds: held / context.sampleRate, now: total / context.sampleRate }),
+    close() {
+      stream.getTracks().forEach((track) => track.stop());
+      context.close();
+    },
+  };
+}
+
+function wav(blocks, count, rate) {
+  const word = (number) => new Uint32Array([number]);
+  const floatMono = new Uint16Array([3, 1]);
+  const format = [word(16), floatMono, word(rate), word(4 * rate), new Uint16Array([4, 32])];
+  return new Blob(["RIFF", word(36 + 4 * count), "WAVEfmt ", ...format, "data", word(4 * count), ...blocks]);
+}

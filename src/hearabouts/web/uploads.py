@@ -1,0 +1,50 @@
+"""From an upload to a recording, within the limit of length. The upload is gone when the request ends."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastapi import HTTPException, UploadFile
+
+from hearabouts.audio.clock import read_stamp
+from hearabouts.audio.decode import Block, native_blocks, resample, stated_seconds
+from hearabouts.audio.pieces import pieces
+from hearabouts.model.model import Recording
+
+_VALUES_A_SECOND = 8 * 48_000  # denser audio uses the limit up sooner, since it costs that much more to decode
+
+
+@dataclass
+class Upload:
+    path: Path
+    name: str  # the client's name for it, which is only ever shown
+    seconds: float  # as its header states
+    max_seconds: float
+
+    def recording(self, every_s: float | None) -> Recording:
+        blocks = resample(self._limited(native_blocks(self.path, self.name)))
+        return Recording(self.name, pieces(blocks, every_s), read_stamp(self.path, self.name))
+
+    def check_length(self, seconds: float) -> None:
+        if seconds > self.max_seconds:
+            raise HTTPException(413, f"The recording is longer than the limit of {self.max_seconds / 60:g} minutes.")
+
+    def _limited(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        seconds = 0.0
+        for block, rate in blocks:
+            self.check_length(seconds := seconds + max(len(block) / rate, block.size / _VALUES_A_SECOND))
+            yield block, rate
+
+
+@contextmanager
+def received(file: UploadFile, max_seconds: float) -> Iterator[Upload]:
+    with tempfile.TemporaryDirectory(prefix="hearabouts-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder) / "upload"
+        with path.open("wb") as out:
+            shutil.copyfileobj(file.file, out, 1 << 20)
+        upload = Upload(path, (file.filename or "upload")[:255], stated_seconds(path), max_seconds)
+        upload.check_length(upload.seconds)
+        yield upload
