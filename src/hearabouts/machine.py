@@ -49,6 +49,14 @@ def forget_unused(folder: Path) -> None:
                 path.unlink()
 
 
+def keep_newest(folder: Path, most_bytes: int) -> None:
+    """Delete the cached files that were used longest ago, until the rest fit."""
+    files = sorted(((path.stat(), path) for path in folder.glob("[!.]*")), key=lambda file: -file[0].st_mtime)
+    for status, path in files[1:]:
+        if (most_bytes := most_bytes - status.st_size) < 0:
+            path.unlink(missing_ok=True)
+
+
 def map_ahead(pool: Executor, work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """`pool.map` in bounded memory: results come in order, and at most `ahead` are waiting."""
     pending: deque[Future[R]] = deque()

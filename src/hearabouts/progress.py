@@ -28,7 +28,7 @@ class Progress:
     def update(self, done: float, detail: str = "") -> None:
         self.done = done
         now = time.monotonic()
-        if now - self._shown < 1 or not self._first < done < self.total:
+        if now - self._shown < 1 or now - self._started < 3 or not self._first < done < self.total:
             return
         self._shown = now
         left = (now - self._started) * (self.total - done) / (done - self._first)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -20,7 +22,6 @@ _BLOCK_VALUES = 1 << 19
 _LOUDEST = 2.0**32  # float files scaled like 32-bit integers are the loudest that anyone writes
 # Containers that hold their own sound. FFmpeg would also follow playlists to other files and hosts.
 _CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
-_OPTIONS = {"format_whitelist": _CONTAINERS}
 # libsndfile stops at an estimated length in MP3 without an index, so MP3 is not in this list.
 _SNDFILE_MAGIC = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
 _UNKNOWN = 1 << 62  # frames
@@ -53,7 +54,7 @@ def stated_seconds(path: Path) -> float:
             return info.duration if info.frames < _UNKNOWN else 0.0
     import av
 
-    with suppress(av.FFmpegError), path.open("rb") as raw, av.open(raw, "r", options=_OPTIONS) as container:
+    with suppress(av.FFmpegError), path.open("rb") as raw, _container(raw) as container:
         return (container.duration or 0) / av.time_base
     return 0.0
 
@@ -90,7 +91,7 @@ def resample(blocks: Iterable[Block]) -> Iterator[Samples]:
 def _read(path: Path) -> Iterator[Block]:
     """Use libsndfile, which starts fastest, except where it would give only a part of the sound."""
     if read_riff(path).unfinished:
-        return _read_with_ffmpeg(path, {"ignore_length": "1"})
+        return _read_with_ffmpeg(path, unfinished=True)
     with path.open("rb") as raw:
         magic = raw.read(4)
     if magic not in _SNDFILE_MAGIC or (magic == b"OggS" and _is_chained(path)):
@@ -131,13 +132,22 @@ def _read_with_libsndfile(file: soundfile.SoundFile) -> Iterator[Block]:
             yield block, file.samplerate
 
 
-def _read_with_ffmpeg(path: Path, options: dict[str, str] | None = None) -> Iterator[Block]:
+def _container(file: BinaryIO, unfinished: bool = False) -> Any:
+    import av
+
+    options = {"format_whitelist": _CONTAINERS} | ({"ignore_length": "1"} if unfinished else {})
+    # If it could seek, FFmpeg would search all of an unfinished WAV's audio for further chunks.
+    source = SimpleNamespace(read=file.read) if unfinished else file
+    return av.open(source, "r", options=options, metadata_errors="ignore")
+
+
+def _read_with_ffmpeg(path: Path, unfinished: bool = False) -> Iterator[Block]:
     import av
 
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", options=_OPTIONS | (options or {})) as container,
+            _container(file, unfinished) as container,
         ):
             if not container.streams.audio:
                 raise AudioError("it has no sound track")

@@ -8,7 +8,7 @@ _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _NOTES = (b"guan", b"LIST")
 _LONGEST_NOTE = 1 << 16
 _MOST_CHUNKS = 200
-_SLACK = 256  # bytes of junk, such as an ID3v1 tag, that programs append to finished files
+_JUNK = 256  # bytes, such as an ID3v1 tag, that programs append to finished files; more after the audio is audio
 
 
 @dataclass
@@ -23,25 +23,28 @@ def read_riff(path: Path) -> Riff:
     size = path.stat().st_size
     with path.open("rb") as file:
         head = file.read(12)
-        if head[:4] != b"RIFF" or head[8:] != b"WAVE":
+        if head[:4] not in (b"RIFF", b"RF64") or head[8:] != b"WAVE":
             return riff
-        position, previous, length = 12, b"", 0
+        riff.unfinished = head[:4] == b"RIFF" and size > (1 << 32) + 8  # more than its lengths can count
+        position, slack, long_length = 12, size, None
         for _ in range(_MOST_CHUNKS):
-            if position + 8 > size:
-                break
-            file.seek(position)
+            file.seek(min(position, size))
             head = file.read(8)
-            name, claimed = head[:4], int.from_bytes(head[4:], "little")
-            if not _CHUNK_NAME.fullmatch(name) or (name != b"data" and position + 8 + claimed > size):
-                riff.unfinished = (
-                    previous == b"data" and name[:3] != b"ID3" and (not length or size - position > _SLACK)
-                )
+            name, length = head[:4], int.from_bytes(head[4:], "little")
+            if not _CHUNK_NAME.fullmatch(name) or (name != b"data" and position + 8 + length > size):
+                riff.unfinished |= size - position > slack and not name.startswith(b"ID3")
                 break
-            previous, length = name, claimed
-            if name in _NOTES and length <= _LONGEST_NOTE:
+            if name == b"ds64":  # RF64 keeps the length of its audio here
+                long_length = int.from_bytes(file.read(16)[8:], "little")
+            elif name == b"data":
+                length = length if long_length is None else long_length
+                slack = _JUNK if length else 0
+            elif name in _NOTES and length <= _LONGEST_NOTE:
                 riff.notes[name] = riff.notes.get(name, b"") + file.read(length)
+            if name != b"data":  # after other chunks, a broken rest is more likely a broken note
+                slack = max(slack, _LONGEST_NOTE)
             position += 8 + length
-            if length % 2:  # some writers leave out the pad byte
+            if length % 2 and position < size:  # some writers leave out the pad byte
                 file.seek(position)
                 position += not _CHUNK_NAME.fullmatch(file.read(4))
     return riff

@@ -60,8 +60,9 @@ def train(per_clip: Path | None, **arguments: Any) -> None:
 
     check_outputs([per_clip], [arguments["data"]], arguments["output"])
     model = hearabouts.train(**arguments)
-    if os.environ.get("RANK", "0") == "0":
-        print(f"{summary(model.card)}\nThe model is in {arguments['output']}.")
+    if os.environ.get("RANK", "0") != "0":
+        return  # under torchrun, the first process speaks for all
+    print(f"{summary(model.card)}\nThe model is in {arguments['output']}.")
     if per_clip and model.evaluation:
         model.evaluation.write_clips(per_clip)
     sys.exit(bool(model.card.training.get("unreadable")))

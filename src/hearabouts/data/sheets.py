@@ -77,6 +77,8 @@ def _fill(sheet: Sheet, keys: list[str], rows: Iterable[tuple[int, list[str]]]) 
     for number, row in rows:
         if number > MAX_ROWS:
             raise HearaboutsError(f"{sheet.path} has more than the limit of {MAX_ROWS:,} rows.")
+        if sheet.delimiter and any(row[place].count("\n") for place in places.values() if place < len(row)):
+            raise HearaboutsError(f"{sheet.where(number)} has a line break in a cell. Is a quotation mark left open?")
         if sheet.delimiter and any(text.strip() for text in row[len(keys) :]):
             raise HearaboutsError(
                 f"{sheet.where(number)} has more cells than the header. "

@@ -66,7 +66,9 @@ def read_table(path: Path, optional: frozenset[str] | None = None) -> Dataset:
         raise HearaboutsError(f"{missing[0]}{more}. Paths are absolute, or relative to the table.")
     if separator:
         clips = _merge_rows(clips)
-    return Dataset(path, layout, clips, multi_label=any(len(clip.labels) != 1 for clip in clips))
+    odd = next((clip for clip in clips if len(clip.labels) != 1), None)
+    notes = [f"{odd} has {len(odd.labels)} labels, so the data is multi-label."] if odd else []
+    return Dataset(path, layout, clips, multi_label=odd is not None, notes=notes)
 
 
 def normal_fold(fold: object) -> str:

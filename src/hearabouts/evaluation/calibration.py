@@ -7,7 +7,7 @@ import numpy as np
 from hearabouts.evaluation.metrics import balanced_weights
 from hearabouts.model.card import Member, Team
 from hearabouts.model.familiarity import signals
-from hearabouts.model.scores import calibrated, team_logits
+from hearabouts.model.scores import calibrated, team_logits, to_scores
 
 FEWEST_CLIPS = 10
 _MOST_SCORES = 500_000
@@ -77,14 +77,20 @@ class _Loss:
 
 
 def _fit_temperature(owner: Member | Team, logits: np.ndarray, loss: _Loss) -> None:
-    pivot = float(np.quantile(logits, 0.9)) if loss.multi_label else 0.0  # turning about it barely moves the offset
-    power, level = 0.0, pivot
-    for _ in range(4 if loss.multi_label else 1):
-        power = _least(lambda value: loss((logits - pivot) / np.exp(value) + level), -3, 3)  # noqa: B023
-        if loss.multi_label:
-            level = _least(lambda value: loss((logits - pivot) / np.exp(power) + value), -20, 20)  # noqa: B023
-    owner.temperature = float(np.exp(power))
-    owner.offset = level - pivot / owner.temperature
+    def fit_slope(pivot: float, level: float) -> float:
+        return float(np.exp(_least(lambda power: loss((logits - pivot) * np.exp(power) + level), -3, 3)))
+
+    def fit_offset(slope: float) -> float:
+        return _least(lambda offset: loss(logits * slope + offset), -40, 40)
+
+    slope, offset = (1.0, fit_offset(1.0)) if loss.multi_label else (fit_slope(0, 0), 0.0)
+    for _ in range(3 * loss.multi_label):
+        # Turning about the middle of the doubtful scores leaves the best offset nearly where it is.
+        scores = to_scores(logits * slope + offset, True)
+        pivot = float(np.average(logits, weights=scores * (1 - scores) + 1e-12))
+        slope = fit_slope(pivot, pivot * slope + offset)
+        offset = fit_offset(slope)
+    owner.temperature, owner.offset = 1 / slope, offset
 
 
 def _least(function: Callable[[float], float], low: float, high: float) -> float:

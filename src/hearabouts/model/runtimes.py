@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hearabouts.errors import UsageError, require
-from hearabouts.machine import cache_dir, cpu_count, forget_unused
+from hearabouts.machine import cache_dir, cpu_count, keep_newest
 from hearabouts.storage import digest, replacing
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
@@ -24,6 +24,7 @@ Runner = Callable[[np.ndarray], list[np.ndarray]]
 Graph = Callable[[], Path | bytes]  # called only when no compiled copy is cached
 
 ENGINES = ("onnxruntime", "openvino", "cuda")
+_CACHE_BYTES = 2_000_000_000
 _importing = threading.Lock()
 
 
@@ -126,7 +127,7 @@ def _openvino_runner(graph: Graph, precision: str, key: str) -> Runner:
             if blob:
                 with replacing(blob, durable=True) as temporary:
                     temporary.write_bytes(compiled.export_model().getbuffer())
-                forget_unused(blob.parent)
+                keep_newest(blob.parent, _CACHE_BYTES)
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def run(batch: np.ndarray) -> list[np.ndarray]:

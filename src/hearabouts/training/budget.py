@@ -13,8 +13,9 @@ from hearabouts.data.splits import Split
 from hearabouts.errors import UsageError
 from hearabouts.model.probe import probe
 from hearabouts.training.crops import epoch_shape
-from hearabouts.training.forms import CALIBRATION_S, CHECK_S
+from hearabouts.training.forms import CHECK_S
 from hearabouts.training.hardware import Hardware
+from hearabouts.training.quantise import CALIBRATION_S
 from hearabouts.training.step import Step
 from hearabouts.training.task import Task, samples
 from hearabouts.training.to_onnx import Whole
@@ -49,7 +50,7 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
         step = Step(net, spec, alone, task.multi_label, set())
         crops = torch.from_numpy(probe(samples(spec.crop_s), count)).to(alone.device)
         targets = torch.zeros(count, len(task.labels), device=alone.device)
-        step_s = _timed(lambda: float(step(crops, targets, spec.rate)), 2 if on_cpu else 16) / count * batch
+        step_s = _timed(lambda: float(step(crops, targets, spec.rate)), 3 if on_cpu else 8) / count * batch
     except (RuntimeError, ValueError) as error:
         raise UsageError(
             f"The network of '{name}' fails on crops of {spec.crop_s:g} s or windows of {spec.min_window_s:g} s: "
@@ -62,7 +63,7 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
     checks = CALIBRATION_S * 2 + min(CHECK_S, validation or CHECK_S) * 1.5 if task.recipe.faster_forms else 0
     writing = 0.5 + sum(parameter.numel() for parameter in net.parameters()) / 5e6
     return Pace(
-        spec.epochs * (steps * step_s + validation * by_torch),
+        spec.epochs * (steps * step_s + (validation + 64 * spec.max_window_s) * by_torch),
         writing + by_torch * (references + validation + test) + hearing * (checks + 0.6 * test),
     )
 

@@ -30,11 +30,11 @@ def run_crossval(
     seed: int,
     device: str | None,
 ) -> Evaluation:
-    label_list(dataset, dataset.clips)
+    labels = label_list(dataset, dataset.clips)
     with hardware(device, recipe.bfloat16) as machine:
         if machine.processes > 1:
             raise UsageError("crossval runs in one process. Under torchrun, call train with each --test-fold.")
-        task = Task(recipe, [], dataset.multi_label, seed, machine, parent)
+        task = Task(recipe, labels, dataset.multi_label, seed, machine, parent)
         fitter = Fitter(task)
         decoded = decode_data(dataset, machine)
         sounds = decoded.sounds

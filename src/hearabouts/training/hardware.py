@@ -1,6 +1,8 @@
 """The device that trains, and the other processes of a `torchrun` job."""
 
 import ctypes
+import gc
+import importlib
 import os
 import platform
 from collections.abc import Iterator
@@ -12,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from hearabouts.errors import UsageError
+from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.machine import cpu_count
 
 T = TypeVar("T")
@@ -90,20 +92,25 @@ def hardware(name: str | None, bfloat16: bool) -> Iterator[Hardware]:
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
     if joins:
+        # Imported later, this module would hold on to the process group, whose threads then abort the exit.
+        importlib.import_module("torch.distributed.nn")
         distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
             rank = distributed.get_rank() if processes > 1 else 0
             yield Hardware(device, bfloat16 and has_bfloat16(device), rank, processes)
+    except torch.OutOfMemoryError as error:
+        raise HearaboutsError(f"{device} ran out of memory. Try a smaller batch: --set batch_size=16.") from error
     finally:
         torch.set_num_threads(threads)
         if joins:
+            gc.collect()  # likewise any DistributedDataParallel that is still about
             distributed.destroy_process_group()
 
 
 def _keep_freed_memory() -> None:
     """glibc gives every large tensor back to the kernel, so each step would fault the same pages in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, most_mappings = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 28)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)

@@ -17,6 +17,7 @@ from hearabouts.training.augment import Augment
 from hearabouts.training.checkpoints import Checkpoint, Store
 from hearabouts.training.crops import Crops
 from hearabouts.training.hearing import Windows
+from hearabouts.training.norms import Norms
 from hearabouts.training.step import Step, rate_at
 from hearabouts.training.task import Task, samples
 from hearabouts.training.to_onnx import Whole
@@ -63,7 +64,7 @@ def train_member(
     if history.epoch:
         step.restore(store.state())
     windows = Windows(validation, task.describe(name).window, hardware, often=hardware.leads)
-    truth = task.truth(validation)
+    truth, whole, norms = task.truth(validation), Whole(step.result, spec.normalise), Norms(task, spec, train)
     # Against the clock, validation gets a tenth of the time. Saving does so always: it changes no result.
     validating, saving = _Chore(0 if deadline is None else 9), _Chore(9)
     begun, begun_at = history.progress, time.monotonic()
@@ -96,12 +97,14 @@ def train_member(
         history.rows.append(row)
         if validation and (last or validating.is_due):
             with validating:
-                logits = windows.hear(Whole(step.result, spec.normalise), task.recipe.rule, task.multi_label).logits
+                norms.measure(whole)
+                logits = windows.hear(whole, task.recipe.rule, task.multi_label).logits
                 result = figures(truth, to_scores(logits, task.multi_label), task.multi_label)
                 store.offer(Checkpoint(history.epoch, history.progress, list(result.merit)), step.result, logits)
             row |= _columns(result, "test" if task.recipe.select_on == "test" else "validation")
             detail = f", {task.recipe.select_on} {percent(result.merit[0])}"
         elif last:
+            norms.measure(whole)
             store.offer(Checkpoint(history.epoch, history.progress, []), step.result, np.zeros(0))
         if last or saving.is_due or store.is_crowded:
             with saving:

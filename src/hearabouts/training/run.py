@@ -14,7 +14,7 @@ from hearabouts.data.splits import Split, own_test_clips, split_off_test, unmeas
 from hearabouts.errors import HearaboutsError
 from hearabouts.evaluation.evaluate import score, seen_in
 from hearabouts.evaluation.results import Evaluation, Scored, measure
-from hearabouts.model.card import Card, Seen, write_card
+from hearabouts.model.card import CARD, Card, Seen, write_card
 from hearabouts.model.folder import Workplace, check_destination, workplace
 from hearabouts.model.model import Model
 from hearabouts.progress import duration, log
@@ -53,10 +53,10 @@ def run(job: Job) -> Evaluation | None:
         place = stack.enter_context(workplace(job.output, job.overwrite)) if machine.leads else None
         if place and not (job.resume and _is_finished(job)):
             _check_place(job, place)
-        label_list(job.dataset, job.dataset.clips)
+        labels = label_list(job.dataset, job.dataset.clips)
         own_test_clips(job.dataset, job.test_fold)
-        task = Task(job.recipe, [], job.dataset.multi_label, job.seed, machine, job.parent)
-        fitter = Fitter(task)
+        task = Task(job.recipe, labels, job.dataset.multi_label, job.seed, machine, job.parent)
+        fitter = Fitter(task)  # fetches start weights, so that their lack shows before the decoding
 
         decoded = decode_data(job.dataset, machine, job.refit)
         task.labels = label_list(job.dataset, [sound.clip for sound in decoded.sounds])
@@ -94,7 +94,7 @@ def _fit_and_publish(
     if first:
         learn_unsure(first, split.train)
     if job.refit:
-        fit = fitter.refit(first, learnt, state / "refit", deadline)
+        fit = fitter.refit(first, learnt, state / "all.refit", deadline)
     if fit is None or first is None or place is None:
         return None
 
@@ -186,7 +186,7 @@ def _identity(job: Job, split: Split) -> str:
 
 
 def _is_finished(job: Job) -> bool:
-    return not job.overwrite and (job.output / "model.json").is_file()
+    return not job.overwrite and (job.output / CARD).is_file()
 
 
 def _check_place(job: Job, place: Workplace) -> None:
@@ -206,7 +206,7 @@ def _claim(job: Job, place: Workplace, identity: str) -> bool:
             place.clear()
             return True
         check_destination(job.output, overwrite=False)
-    mark = place.state / "job"
+    mark = place.state / "job.txt"
     if place.has_progress and mark.exists() and mark.read_text() != identity:
         raise HearaboutsError(
             f"The run in {place.root} had other data, settings or seed, so it cannot be resumed with these. "

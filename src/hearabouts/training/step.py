@@ -18,7 +18,7 @@ from hearabouts.training.hardware import Hardware
 from hearabouts.training.recipe import MemberRecipe
 
 _CPU_SAMPLES = 80 * SAMPLE_RATE  # a larger batch is taken in parts, which bounds a CPU run's memory
-_WARM_STEPS = 12
+_WARM_STEPS = 3
 _COMPILE_PAYS = 20_000  # steps
 
 
@@ -51,8 +51,8 @@ class Step:
         )
         self.count = 0
         for parameter in net.parameters():
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+            if parameter.ndim == 4:  # `to` and not `contiguous`, which would pass over one-channel filters
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(net).eval() if spec.averaging_share else None
         cuda = hardware.device.type == "cuda"
         self._graphed = cuda and hardware.processes == 1
@@ -69,10 +69,9 @@ class Step:
         ]
         optimiser = torch.optim.AdamW if spec.optimiser == "adamw" else torch.optim.Adam
         self.optimiser = optimiser(groups, weight_decay=spec.weight_decay, fused=True, capturable=cuda)
-        self._norms = [(m, m.momentum) for m in net.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum]
         self._run: Any = net
         if hardware.processes > 1:
-            self._run = DistributedDataParallel(net, broadcast_buffers=False, gradient_as_bucket_view=False)
+            self._run = DistributedDataParallel(net)
         elif spec.compile and cuda and steps >= _COMPILE_PAYS and find_spec("triton") and shutil.which("gcc"):
             self._run = torch.compile(net, dynamic=False)
 
@@ -84,8 +83,6 @@ class Step:
     def __call__(self, waveform: Tensor, targets: Tensor, rate: float, batch: int | None = None) -> Tensor:
         """Learn from this process's share of a batch of `batch` crops. Gives the loss, without waiting for it."""
         self.count += 1
-        for norm, momentum in self._norms:  # the first batches replace the initial statistics at once
-            norm.momentum = max(momentum, 1 / self.count)
         for group in self.optimiser.param_groups:
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(rate * group["share"])
@@ -94,7 +91,7 @@ class Step:
         self.net.train()
         loss = self._on_graph(waveform, targets) if self._graphed else self._learn(waveform, targets, batch)
         if self.average is not None:
-            means, values = (_floats(net) for net in (self.average, self.net))
+            means, values = ([each.detach() for each in net.parameters()] for net in (self.average, self.net))
             torch._foreach_lerp_(means, values, min(1.0, 1 / (self.spec.averaging_share * self.count)))
         return loss
 
@@ -175,7 +172,3 @@ class Step:
                     "step": tensors[f"adam.{name}.step"].to(parameter.device, copy=True),
                     **moments,
                 }
-
-
-def _floats(net: nn.Module) -> list[Tensor]:
-    return [tensor.detach() for tensor in (*net.parameters(), *net.buffers()) if tensor.is_floating_point()]

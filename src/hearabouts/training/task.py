@@ -58,7 +58,8 @@ class Task:
         found = next((member for member in members if member.name == name), None)
         if found is None and not self.recipe.members[name].start:
             raise UsageError(
-                f"The recipe's member '{name}' is not in {self.parent.path}, which has {some(m.name for m in members)}. "
+                f"The recipe's member '{name}' is not in {self.parent.path}, "
+                f"which has {some(m.name for m in members)}. "
                 "Leave out --recipe to fine-tune with that model's own recipe."
             )
         was_frozen = found is not None and found.epoch is None  # then the recipe's start weights are all there is

@@ -63,7 +63,8 @@ def create_app(model: Model, limits: Limits, token: str | None = None, names: fr
 
     @app.exception_handler(AudioError)
     def not_audio(request: Request, error: AudioError) -> Response:
-        return JSONResponse({"detail": str(error)}, 400)
+        # For the page this is an ordinary outcome to show, not a failed request for the browser's console.
+        return JSONResponse({"detail": str(error)}, 200 if request.url.path == "/v1/view" else 400)
 
     @app.get("/health")
     @app.get("/v1/health")
@@ -125,7 +126,10 @@ def create_app(model: Model, limits: Limits, token: str | None = None, names: fr
 
     @app.post("/v1/view", responses=_ERRORS)
     def view(file: UploadFile, every: Every = None, min_score: MinScore = None) -> Response:
-        """All that the page shows: a spectrogram, the stretches with their best classes, and the downloads."""
+        """All that the page shows: a spectrogram, the stretches with their best classes, and the downloads.
+
+        What is not audio gets status 200 and only a `detail`.
+        """
         rows = stretches(file, every, min_score, picture := Spectrogram())
         segments = (
             {"start_s": r.start_s, "end_s": r.end_s, "status": r.status, "label": r.label}

@@ -15,7 +15,7 @@ export async function call(path, options = {}) {
     throw error.name === "AbortError" ? error : new Error("The server does not answer. Is it still running?");
   }
   const body = await response.json().catch(() => ({}));
-  if (response.ok) return body;
+  if (response.ok && !body.detail) return body;
   const message = typeof body.detail === "string" ? body.detail : `The server answered ${response.status}.`;
   throw Object.assign(new Error(message), { status: response.status });
 }
