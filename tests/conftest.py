@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ |= {"HEARABOUTS_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+import pytest
+from hypothesis import settings
+from sounds import RECIPE, write_classes
+
+import hearabouts
+from hearabouts.cli import main
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["HEARABOUTS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real recordings and lists."""
+    if not os.environ.get("HEARABOUTS_DATA"):
+        pytest.skip("HEARABOUTS_DATA is not set")
+    return Path(os.environ["HEARABOUTS_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """Three classes, each recorded three times at eight sites."""
+    return write_classes(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def recipe(tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "small.toml"
+    path.write_text(RECIPE)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(_own_cache, data, recipe, tmp_path_factory):
+    return hearabouts.train(data, tmp_path_factory.mktemp("models") / "small", recipe)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command, and give its exit status, stdout and stderr."""
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(arg) for arg in args])
+        return int(stopped.value.code or 0), *capsys.readouterr()
+
+    return run

@@ -1,0 +1,121 @@
+import shutil
+
+import numpy as np
+import pytest
+from sounds import RATE, sound, write, write_classes, write_table
+
+import hearabouts
+from hearabouts.data.cache import decode_clips
+from hearabouts.data.layouts import read_dataset
+
+
+def test_subfolders_of_a_class_are_groups(data):
+    found = hearabouts.inspect(data)
+    assert (found.clips, found.groups, found.problems) == (72, 8, [])
+    assert found.classes["hum"] == {"clips": 24, "minutes": pytest.approx(0.6), "groups": 8}
+
+
+def test_train_and_test_folders_are_a_split_not_classes(tmp_path):
+    for part in ("train", "Test"):
+        write_classes(tmp_path / part, sites=1, takes=1)
+    clips = read_dataset(tmp_path).clips
+    assert {(clip.part, clip.labels[0]) for clip in clips} == {
+        (p, k) for p in ("train", "test") for k in ("hum", "hiss", "chirp")
+    }
+
+
+def test_esc50_is_found_in_the_folder_it_was_unpacked_in(tmp_path):
+    write(tmp_path / "ESC-50-master/audio/1-100-A-0.wav", sound("hum"))
+    head = ["filename", "fold", "target", "category", "esc10", "src_file", "take"]
+    write_table(tmp_path / "ESC-50-master/meta/esc50.csv", [head, ["1-100-A-0.wav", 1, 0, "dog", True, 100, "A"]])
+    (clip,) = read_dataset(tmp_path).clips
+    assert (clip.labels, clip.fold, clip.group) == (("dog",), "1", "100")
+
+
+def test_urbansound_is_never_cut_by_its_start_and_end(tmp_path):
+    write(tmp_path / "audio/fold5/7-3-0-0.wav", sound("hum"))
+    head = ["slice_file_name", "fsID", "start", "end", "salience", "fold", "classID", "class"]
+    write_table(tmp_path / "metadata/UrbanSound8K.csv", [head, ["7-3-0-0.wav", 7, 58.5, 62.5, 1, 5, 3, "dog_bark"]])
+    (clip,) = read_dataset(tmp_path).clips
+    assert (clip.labels, clip.fold, clip.group, clip.span) == (("dog_bark",), "5", "7", None)
+
+
+def test_audioset_matches_every_usual_name_and_counts_the_missing(tmp_path):
+    names = {
+        "-0RWZT-miFs": "Y{}",
+        "Yabcdefghij": "{}",
+        "a_b-c_d_123": "{}_30000",
+        "bbbbbbbbbbb": "Y{}_30.000_40.000",
+        "Ycccccccc_1": "Y{}_931_932",
+    }
+    for video, name in names.items():
+        write(tmp_path / "clips" / f"{name.format(video)}.flac", sound("hum"))
+    (tmp_path / "class_labels_indices.csv").write_text('index,mid,display_name\n0,/m/1,"Speech, man"\n1,/m/2,"Dog"\n')
+    rows = "".join(f'{video}, 30.000, 40.000, "/m/1,/m/2"\n' for video in [*names, "gone-for-ok"])
+    (tmp_path / "balanced_train_segments.csv").write_text(
+        f"# a\n# b\n# YTID, start_seconds, end_seconds, positive_labels\n{rows}"
+    )
+    dataset = read_dataset(tmp_path)
+    assert [(c.group, c.labels, c.span) for c in dataset.clips] == [
+        (video, ("Speech, man", "Dog"), None) for video in names
+    ]
+    assert "5 of 6 segments have audio, 1 are missing" in dataset.notes[0]
+
+
+def test_audacity_and_raven_labels_give_their_stretches(tmp_path):
+    samples = sound("hiss", 6)
+    for name in ("a", "b"):
+        write(tmp_path / "site" / f"{name}.wav", samples, subtype="FLOAT")
+    (tmp_path / "site/a.txt").write_text(
+        "1.000000\t2,500000\towl\n\\\t100\t900\n3.0\t3.0\tpoint\n4\t5\t(unsure: owl)\n"
+    )
+    head = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tAnnotation\n"
+    (tmp_path / "site/b.Table.1.selections.txt").write_text(
+        f"{head}1\tWaveform 1\t1\t4\t5\tfox\n1\tSpectrogram 1\t1\t4\t5\tfox\n"
+    )
+    (tmp_path / "site/notes.txt").write_text("windy")
+    owl, fox = decode_clips(read_dataset(tmp_path).clips).sounds
+    assert (owl.clip.labels, fox.clip.labels) == (("owl",), ("fox",))
+    np.testing.assert_array_equal(owl.read(), samples[RATE : RATE * 5 // 2])
+    np.testing.assert_array_equal(fox.read(), samples[4 * RATE : 5 * RATE])
+
+
+def test_a_raven_table_over_several_files_uses_their_offsets(tmp_path):
+    for name in ("a", "b"):
+        write(tmp_path / f"{name}.wav", sound("hiss", 6))
+    head = "Begin Time (s)\tEnd Time (s)\tBegin Path\tFile Offset (s)\tSpecies\n"
+    (tmp_path / "all.txt").write_text(f"{head}1\t2\tD:\\x\\a.wav\t1\towl\n8\t9.5\tD:\\x\\b.wav\t2\tfox\n")
+    assert [(c.path.name, c.span) for c in read_dataset(tmp_path).clips] == [("a.wav", (1, 2)), ("b.wav", (2, 3.5))]
+
+
+@pytest.mark.parametrize(("days", "groups"), [(3, 3), (1, 0)])
+def test_a_recorders_day_is_a_group_unless_that_leaves_too_few(tmp_path, days, groups):
+    for kind in ("hum", "hiss"):
+        for take in range(6):
+            write(tmp_path / kind / f"SM4_2024030{1 + take % days}_0{take}0000.wav", sound(kind, seed=take))
+    assert hearabouts.inspect(tmp_path).groups == groups
+
+
+def test_inspect_names_the_problems(tmp_path, run):
+    write_classes(tmp_path, sites=3, takes=1)
+    shutil.copy(tmp_path / "hum/site0-0/0.wav", tmp_path / "hiss/copy.wav")
+    write(tmp_path / "hum/quiet.wav", np.zeros(RATE))
+    (tmp_path / "hum/broken.wav").write_text("no")
+    status, out, _ = run("inspect", tmp_path)
+    assert status == 1
+    assert "broken.wav" in out and "1 clips are digital silence" in out
+    assert any(
+        "different labels" in line and "copy.wav (hiss)" in line and "0.wav (hum)" in line for line in out.splitlines()
+    )
+
+
+def test_energy_above_the_models_band_is_pointed_out(tmp_path):
+    for kind, hertz in (("a", 40_000), ("b", 50_000)):
+        write(tmp_path / kind / "x.wav", 0.5 * np.sin(2 * np.pi * hertz * np.arange(192_000) / 192_000), 192_000)
+    assert any("100 % of the energy lies above 8 kHz" in problem for problem in hearabouts.inspect(tmp_path).problems)
+
+
+def test_an_edited_file_is_decoded_again(tmp_path):
+    for kind in ("hum", "hiss"):
+        write(tmp_path / "x" / "a.wav", sound(kind), subtype="FLOAT")
+        np.testing.assert_array_equal(decode_clips(read_dataset(tmp_path).clips).sounds[0].read(), sound(kind))

@@ -1,0 +1,235 @@
+"""Frozen members, multi-label pretraining, fine-tuning, refits, cross-validation and ensembles."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from sounds import COMMAND, KINDS, ONE_MEMBER, RATE, sound, values, write, write_classes, write_table
+
+import hearabouts
+from hearabouts.data.layouts import read_dataset
+from hearabouts.training import embeddings
+
+FROZEN = """
+frozen = true
+rule = "log"
+balance = true
+calibrate = true
+views = 1
+device_share = 1.0
+speed = 0.05
+network = "resnet50"
+[members.one]
+options = { width = 0.125, bands = 64 }
+[members.two]
+options = { width = 0.06, bands = 64 }
+"""
+OWN = """
+import torch
+
+class Bands(torch.nn.Module):
+    def __init__(self, classes, size=16):
+        super().__init__()
+        self.filters = torch.nn.Conv1d(1, size, 64, 32)
+        self.classifier = torch.nn.Linear(size, classes)
+
+    def forward(self, waveform):
+        embedding = (self.filters(waveform[:, None]).square().mean(2) + 1e-4).log()
+        return embedding, self.classifier(embedding)
+"""
+
+
+@pytest.fixture(scope="module")
+def frozen_recipe(tmp_path_factory):
+    path = tmp_path_factory.mktemp("frozen") / "frozen.toml"
+    path.write_text(FROZEN)
+    return path
+
+
+@pytest.fixture(scope="module")
+def frozen(data, frozen_recipe):
+    return hearabouts.train(data, frozen_recipe.parent / "model", frozen_recipe)
+
+
+def test_frozen_members_fit_on_all_but_the_test_clips(frozen):
+    assert frozen.card.training["clips"] == {"train": 54, "validation": 0, "test": 18}
+    assert frozen.evaluation.accuracy == 1 and frozen.evaluation.calibration_error < 0.1
+
+
+def test_what_is_unlike_the_training_clips_is_unsure(frozen):
+    def unsure(kinds):
+        return np.mean(
+            [frozen.predict(sound(k, seed=500 + n), RATE).status == "unsure" for k in kinds for n in range(10)]
+        )
+
+    assert unsure(KINDS) <= 0.2 and unsure(["clicks"]) >= 0.9
+
+
+def test_new_clips_and_fixed_labels_embed_only_what_is_new(frozen, frozen_recipe, data, tmp_path, monkeypatch):
+    rows = [(clip.path, clip.labels[0].replace("hum", "drone"), clip.group) for clip in read_dataset(data).clips]
+    group = next(row[2] for row in rows if row[2] not in {s.clip.group for s in frozen.evaluation.scored.sounds})
+    rows.append((write(tmp_path / "new.wav", sound("hiss", seed=31_337)), "hiss", group))
+    table = write_table(tmp_path / "t.csv", [("file", "label", "group"), *rows])
+    stored, store = [], embeddings.Embeddings._store
+    monkeypatch.setattr(
+        embeddings.Embeddings, "_store", lambda own, s, *a: (stored.append(s.clip.path.name), store(own, s, *a))
+    )
+    assert hearabouts.train(table, tmp_path / "m", frozen_recipe).predict(sound("hum"), RATE).label == "drone"
+    assert stored == ["new.wav"] * 4
+
+
+def test_without_network_or_weights_the_default_names_the_way_out(data, tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    done = subprocess.run([*COMMAND, "train", data, "-o", tmp_path / "m"], env=offline, capture_output=True, text=True)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "openai/whisper-small" in done.stderr and "--recipe paper" in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("shape", [(1, RATE), (RATE,)], ids=["one fixed window", "no batch axis"])
+def test_any_onnx_file_can_be_a_member(data, tmp_path, shape):
+    class Frames(torch.nn.Conv1d):
+        def forward(self, waveform):
+            return (super().forward(waveform.reshape(1, 1, -1))[0].T.square() + 1e-3).log()
+
+    axes = {"x": {0: "samples"}} if len(shape) == 1 else {}
+    torch.manual_seed(0)
+    torch.onnx.export(
+        own := Frames(1, 12, 64, 160),
+        (torch.zeros(shape),),
+        tmp_path / "own.onnx",
+        dynamo=False,
+        input_names=["x"],
+        dynamic_axes=axes,
+        opset_version=13,
+    )
+    (tmp_path / "r.toml").write_text(
+        '[members.own]\nnetwork = "onnx"\nstart = "own.onnx"\nfrozen = true\nmax_window_s = 2\n'
+    )
+    model = hearabouts.train(data, tmp_path / "m", tmp_path / "r.toml")
+    (tmp_path / "own.onnx").unlink()
+    expected = own(torch.from_numpy(sound("hum", 1))).mean(0).detach()
+    np.testing.assert_allclose(model.embed(sound("hum", 1), RATE), expected, atol=1e-4)
+    assert model.evaluation.accuracy > 0.6
+    assert str(tmp_path) not in (model.path / "model.json").read_text()
+
+
+def test_a_users_network_class_trains_but_a_model_never_imports_it(data, tmp_path):
+    (tmp_path / "net.py").write_text(OWN)
+    (tmp_path / "r.toml").write_text(
+        'epochs = 10\nrate = 0.02\n[members.mine]\nnetwork = "net.py:Bands"\noptions = { size = 9 }\n'
+    )
+    hearabouts.train(data, tmp_path / "m", tmp_path / "r.toml")
+    (tmp_path / "net.py").write_text("raise SystemExit('imported')")
+    assert hearabouts.load(tmp_path / "m").embed(sound("hum"), RATE).shape == (9,)
+    assert hearabouts.evaluate(tmp_path / "m", data).accuracy > 0.9
+    with pytest.raises(hearabouts.HearaboutsError, match="never makes Hearabouts import code"):
+        hearabouts.train(data, tmp_path / "n", init=tmp_path / "m")
+
+
+@pytest.fixture(scope="module")
+def mixtures(tmp_path_factory):
+    root = tmp_path_factory.mktemp("mixtures")
+    kinds = [("hum",), ("chirp",), ("clicks",), ("hum", "chirp"), ("chirp", "clicks"), ("hum", "clicks")] * 15
+    rows = [
+        (write(root / f"{n}.wav", sum(sound(k, seed=n) for k in mix) / 2), ";".join(mix)) for n, mix in enumerate(kinds)
+    ]
+    return write_table(root / "t.csv", [("file", "labels"), *rows])
+
+
+@pytest.fixture(scope="module")
+def pretrained(mixtures, recipe):
+    return hearabouts.train(mixtures, mixtures.parent / "model", recipe, settings=["members=vgg", "epochs=15"])
+
+
+def test_a_multi_label_model_predicts_and_evaluates(pretrained, mixtures, run):
+    assert set(pretrained.predict(sound("hum", seed=99) + sound("chirp", seed=99), RATE).labels) == {"hum", "chirp"}
+    found = json.loads(run("evaluate", pretrained.path, mixtures, "--json")[1])
+    assert found["mean_average_precision"] > 0.9 and "accuracy" not in found
+
+
+def test_frozen_members_learn_several_labels_too(mixtures, frozen_recipe, tmp_path):
+    model = hearabouts.train(mixtures, tmp_path / "m", frozen_recipe, settings=["members=one"])
+    assert set(model.predict(sound("hum", seed=99) + sound("chirp", seed=99), RATE).labels) == {"hum", "chirp"}
+
+
+def test_init_starts_from_the_parent_and_inherits_what_it_saw(pretrained, data, tmp_path):
+    child = hearabouts.train(data, tmp_path / "m", init=pretrained, settings=["epochs=2", "pretrained_rate_share=0"])
+    old, new = (load_file(m.path / "vgg.safetensors") for m in (pretrained, child))
+    np.testing.assert_array_equal(old["trunk.0.weight"], new["trunk.0.weight"])
+    assert not np.allclose(old["classifier.weight"], new["classifier.weight"], atol=0.01)
+    assert (child.labels, child.multi_label, child.card.caveats) == (list(KINDS), False, [])
+    assert set(pretrained.card.seen.clips.split()) < set(child.card.seen.clips.split())
+
+
+def test_test_clips_that_the_parent_saw_are_not_scored(model, data, tmp_path):
+    child = hearabouts.train(
+        data, tmp_path / "m", init=model, settings=[*ONE_MEMBER, "epochs=1", "test_share=0.6"], seed=3
+    )
+    assert {s.fingerprint for s in child.evaluation.scored.sounds} <= {
+        s.fingerprint for s in model.evaluation.scored.sounds
+    }
+
+
+@pytest.mark.parametrize("kind", ["recipe", "frozen_recipe"])
+def test_a_refit_learns_from_all_clips_and_keeps_the_earlier_figure(kind, data, tmp_path, run, request):
+    status, out, _ = run("train", data, "-o", tmp_path / "m", "--recipe", request.getfixturevalue(kind), "--refit")
+    assert status == 0 and "from before the refit" in out and "on 18 clips" in out
+    assert "all 72 clips" in run("evaluate", tmp_path / "m", data)[2]
+    assert hearabouts.evaluate(tmp_path / "m", write_classes(tmp_path / "new", sites=2, seed=5)).accuracy > 0.9
+
+
+def test_trained_and_frozen_members_make_one_team(data, recipe, tmp_path):
+    (tmp_path / "r.toml").write_text(
+        recipe.read_text() + '[members.cold]\nnetwork = "resnet50"\nfrozen = true\noptions = { width = 0.06 }\n'
+    )
+    settings = [
+        "members=vgg,cold",
+        "rule=log",
+        "optimiser=adamw",
+        "schedule=cosine",
+        "averaging_share=0.1",
+        "mixstyle_share=0.4",
+    ]
+    model = hearabouts.train(data, tmp_path / "m", tmp_path / "r.toml", settings=settings)
+    assert list(model.evaluation.members) == ["vgg", "cold"] and model.evaluation.accuracy > 0.9
+
+
+def test_crossval_scores_every_clip_once_in_grouped_folds(data, frozen_recipe, run):
+    found = json.loads(run("crossval", data, "--recipe", frozen_recipe, "--folds", 4, "--json")[1])
+    assert (found["clips"], [fold["clips"] for fold in found["folds"].values()]) == (72, [18] * 4)
+    assert found["accuracy"] == found["accuracy_mean"] == 1 and "by group" in found["split"]
+
+
+def test_crossval_on_the_datas_folds_finds_nothing_in_random_labels(data, frozen_recipe, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [(clip.path, rng.choice(["x", "y"]), n % 2 + 1) for n, clip in enumerate(read_dataset(data).clips)]
+    found = hearabouts.crossval(write_table(tmp_path / "t.csv", [("file", "label", "fold"), *rows]), frozen_recipe)
+    assert list(found.folds) == ["1", "2"] and found.accuracy < 0.7
+
+
+def test_crossval_trains_networks_too(data, recipe):
+    assert hearabouts.crossval(data, recipe, settings=ONE_MEMBER, folds=2).accuracy > 0.8
+
+
+def test_an_ensemble_is_the_mean_of_its_models(model, frozen, pretrained, tmp_path, run):
+    assert run("ensemble", model.path, frozen.path, "-o", tmp_path / "e")[0] == 0
+    both, mixed = hearabouts.load(tmp_path / "e"), sound("hum") + sound("hiss")
+    np.testing.assert_allclose(
+        values(both.predict(mixed, RATE)),
+        np.mean([values(m.predict(mixed, RATE)) for m in (model, frozen)], 0),
+        atol=1e-3,
+    )
+    assert set(both.card.seen.clips.split()) == {*model.card.seen.clips.split(), *frozen.card.seen.clips.split()}
+    assert (
+        "only one of them has 'clicks', 'hiss'" in run("ensemble", model.path, pretrained.path, "-o", tmp_path / "f")[2]
+    )
+
+
+def test_members_with_one_front_end_share_it(frozen):
+    (one, _), (two, _) = hearabouts.load(frozen.path, "float32").open()
+    assert one.front is two.front is not None
