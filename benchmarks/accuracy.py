@@ -1,0 +1,130 @@
+"""Accuracy on ESC-50. Usage: python benchmarks/accuracy.py [CASE...]"""
+
+import json
+import shutil
+import time
+
+import numpy as np
+import soundfile
+import soxr
+from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, table, timed
+
+import hearabouts
+from hearabouts.text import percent
+
+
+def train(name, rows, recipe=None, **more):
+    return hearabouts.train(
+        table(f"{name}.csv", rows), WORK / name, recipe, test_fold=1, overwrite=True, report=False, **more
+    )
+
+
+def paper():
+    print(hearabouts.evaluate(model("paper"), table("esc10.csv", esc10()), test_fold=1))
+
+
+def crossval():
+    shutil.rmtree(WORK / "cache", ignore_errors=True)
+    run = timed(*HEARABOUTS, "crossval", data("esc50"), "--json")
+    found = json.loads(run.out)
+    print(
+        f"{percent(found['accuracy'])} ± {100 * found['accuracy_std']:.1f} in {run.seconds:.0f} s, {run.peak_mb:.0f} MB"
+    )
+    print("folds:", {name: percent(fold["accuracy"]) for name, fold in found["folds"].items()})
+    print("members:", {name: percent(member["accuracy"]) for name, member in found["members"].items()})
+    print(f"expected calibration error {found['calibration_error']:.3f}, log loss {found['log_loss']:.3f}")
+
+
+def ten_classes():
+    """Time from empty caches, time to retrain, and `unsure` on fold 1."""
+    shutil.rmtree(cache := WORK / "empty-cache", ignore_errors=True)
+    command = [*HEARABOUTS, "train", table("esc10.csv", esc10()), "-o", WORK / "ten", "--test-fold", 1, "--overwrite"]
+    first, again = (timed(*command, HEARABOUTS_CACHE=str(cache)) for _ in range(2))
+    print(f"{first.out}{first.seconds:.0f} s from empty caches, {again.seconds:.0f} s again, {first.peak_mb:.0f} MB")
+    ten = hearabouts.load(WORK / "ten")
+    for name, own in (("its own classes", "True"), ("the other 40 classes", "False")):
+        rows = ten.predict_files(row["path"] for row in esc50() if (row["fold"], row["esc10"]) == ("1", own))
+        print(f"unsure, {name}: {percent(np.mean([row.status == 'unsure' for row in rows]))}")
+
+
+def few_clips():
+    """The first clips of each class in a seeded order. 32 is all that folds 2 to 5 have."""
+    rows = esc10()
+    pool = [rows[index] for index in np.random.default_rng(0).permutation(len(rows)) if rows[index]["fold"] != "1"]
+    for count in (5, 10, 32):
+        chosen = [
+            row
+            for label in {row["category"] for row in rows}
+            for row in [r for r in pool if r["category"] == label][:count]
+        ]
+        trained = train(
+            "few", [*chosen, *(row for row in rows if row["fold"] == "1")], settings={"faster_forms": False}
+        )
+        print(f"{count} clips a class: {percent(trained.evaluation.accuracy)} on fold 1", flush=True)
+
+
+def microphones():
+    """Fold 1 with each clip through one real microphone, taken in turn. Also reduced precision against float32."""
+    rows = [row for row in esc50() if row["fold"] == "1"]
+    responses = []
+    for path in sorted(data("microphones").glob("*.wav")):
+        response, rate = soundfile.read(path, always_2d=True)
+        responses.append(soxr.resample(response[:, 0], rate, 16_000))
+    (WORK / "microphones").mkdir(exist_ok=True)
+    played = []
+    for number, row in enumerate(rows):
+        samples, rate = soundfile.read(row["path"])
+        samples, size = soxr.resample(samples, rate, 16_000), 1 << 18
+        heard = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(responses[number % len(responses)], size))[
+            : len(samples)
+        ]
+        played.append(WORK / "microphones" / f"{number}.wav")
+        soundfile.write(played[-1], heard * np.abs(samples).max() / np.abs(heard).max(), 16_000, "FLOAT")
+    truth, clean = np.array([row["category"] for row in rows]), [row["path"] for row in rows]
+
+    def labels(paths, **how):
+        opened = hearabouts.load(model("quick"), **how)
+        return np.array([row.label for row in opened.predict_files(paths)]), opened.precisions
+
+    exact, _ = labels(clean, precision="float32")
+    print(f"float32: {percent(np.mean(exact == truth))}")
+    for engine in ("onnxruntime", "openvino"):
+        found, used = labels(clean, engine=engine)
+        print(
+            f"{engine} {used}: {percent(np.mean(found == truth))}, "
+            f"{percent(np.mean(found == exact))} of labels as float32's"
+        )
+    print(f"through {len(responses)} microphones: {percent(np.mean(labels(played)[0] == truth))}")
+
+
+def pretraining():
+    """Vgg12 at a quarter of its width, so that two cores can pretrain it in minutes."""
+    network = {"members": "vgg12", "options.width": 0.25, "crop_s": 2, "max_window_s": 2, "faster_forms": False}
+    network |= {"schedule": "cosine", "warmup_share": 0.05, "rate": 2e-3, "batch_size": 32}
+    others = table(
+        "others.csv", [row | {"fold": ""} for row in esc50() if row["fold"] != "1" and row["esc10"] != "True"]
+    )
+    parent = hearabouts.train(
+        others, WORK / "others", "paper", settings=network | {"epochs": 20, "test_share": 0}, overwrite=True
+    )
+    for name, start in (("random weights", None), ("pretrained", parent)):
+        runs = [
+            train("tuned", esc10(), "paper", settings=network | {"epochs": 8}, init=start, seed=seed)
+            for seed in range(3)
+        ]
+        print(f"{name}: {', '.join(percent(run.evaluation.accuracy) for run in runs)} on fold 1", flush=True)
+
+
+def best():
+    """All of ESC-50 on a GPU. Without one, a brief run on ESC-10 shows only that the recipe trains."""
+    import torch
+
+    started, gpu = time.monotonic(), torch.cuda.is_available()
+    trained = train("best", esc50() if gpu else esc10(), "best", minutes=None if gpu else 4)
+    print(f"{trained.evaluation}\n{time.monotonic() - started:.0f} s")
+
+
+CASES = (paper, crossval, ten_classes, few_clips, microphones, pretraining, best)
+
+if __name__ == "__main__":
+    main({case.__name__: case for case in CASES}, __doc__)
