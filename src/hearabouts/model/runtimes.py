@@ -6,7 +6,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,7 +25,7 @@ Graph = Callable[[], Path | bytes]  # called only when no compiled copy is cache
 
 ENGINES = ("onnxruntime", "openvino", "cuda")
 _CACHE_BYTES = 2_000_000_000
-_importing = threading.Lock()
+_first_use, _has_inferred = threading.Lock(), threading.Event()
 
 
 @cache
@@ -86,7 +86,7 @@ def _openvino() -> Any:
     """Import OpenVINO without its model converter, the part that reports usage. It is optional to OpenVINO."""
     converter = "openvino.tools.ovc"
     modules: dict[str, Any] = sys.modules
-    with _importing:
+    with _first_use:
         modules.setdefault(converter, None)
         try:
             import openvino
@@ -135,7 +135,10 @@ def _openvino_runner(graph: Graph, precision: str, key: str) -> Runner:
             request = idle.get_nowait()
         except queue.Empty:
             request = compiled.create_infer_request()
-        outputs = list(request.infer(batch, share_inputs=True).to_tuple())
+        # OpenVINO's bindings set themselves up in their first inference, and deadlock if two threads do that at once.
+        with nullcontext() if _has_inferred.is_set() else _first_use:
+            outputs = list(request.infer(batch, share_inputs=True).to_tuple())
+            _has_inferred.set()
         idle.put(request)
         return outputs
 
