@@ -32,9 +32,7 @@ def narrow():
 
 
 def growth(name, small, large):
-    print(
-        f"{name}: {small.seconds:.1f} s and {small.peak_mb:.0f} MB, then {large.seconds:.1f} s and {large.peak_mb:.0f} MB"
-    )
+    print(f"{name}: {', then '.join(f'{run.seconds:.1f} s and {run.peak_mb:.0f} MB' for run in (small, large))}")
     print(f"  time x{large.seconds / small.seconds:.2f}, memory x{large.peak_mb / small.peak_mb:.2f}", flush=True)
 
 

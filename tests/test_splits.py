@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import given
@@ -68,6 +69,13 @@ def test_the_seed_changes_the_split():
 def test_a_class_too_small_to_split_is_named():
     split = split_of(sounds_of([("rare", "g", 0), ("rare", "g", 1), *(("common", f"h{n}", n) for n in range(2, 12))]))
     assert "rare" in unmeasured(split)[0] and "common" not in unmeasured(split)[0]
+
+
+def test_the_datas_test_part_is_not_trained_on_when_a_fold_is_tested():
+    sounds = sounds_of([("a", "", n) for n in range(10)], lambda index: str(index % 2))
+    sounds[0] = replace(sounds[0], clip=replace(sounds[0].clip, part="test", fold=""))
+    split = split_of(sounds, test_fold=1)
+    assert len(split.test) == 5 and len(split.train + split.validation) == 4
 
 
 def test_a_copy_of_a_test_clip_is_not_trained_on():

@@ -123,9 +123,9 @@ def test_a_model_is_replaced_only_when_asked_and_nothing_else_ever(model, data, 
         1,
         f"Error: The model {target} already exists. Choose another name, or replace it with --overwrite.\n",
     )
-    (target / "notes.txt").write_text("mine")
-    assert "notes.txt" in run(*command, "--overwrite")[2]
-    (target / "notes.txt").unlink()
+    (target / "mine.onnx").write_text("mine")
+    assert "mine.onnx" in run(*command, "--overwrite")[2]
+    (target / "mine.onnx").unlink()
     assert "never replaced" in run("train", data, "-o", data, "--recipe", recipe, "--overwrite")[2]
     with workplace(target, True):
         assert "Another run" in run(*command, "--overwrite")[2]

@@ -17,6 +17,7 @@ _RAVEN = {
     "Annotation": ["annotation", "label", "species", "commonname", "class", "category", "tags", "calltype"],
     "path": ["beginpath", "beginfile"],
     "offset": ["fileoffsets"],
+    "ours": ["leveldbfs"],
 }
 _NO_LABEL = re.compile(r"\s*(\(silent\)|\(unsure: .*\))?\s*")  # nothing, or what `predict` writes in place of a label
 _AUDACITY_ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+([.,]\d+)?\t\d+([.,]\d+)?(\t|\r|\n|$)")
@@ -29,8 +30,12 @@ def read_annotations(files: Sequence[Path], notes: list[str]) -> list[Clip]:
         recordings.setdefault((path.parent, label_key(path.stem)), path)
         recordings[path.parent, label_key(path.name)] = path
     clips: list[Clip] = []
+    predicted = []
     for path in files:
         if path.suffix.lower() != ".txt" or not path.is_file():
+            continue
+        if ".hearabouts." in path.name:
+            predicted.append(path)
             continue
         parts = re.sub(r"(?i)[ _-]labels?$", "", path.stem).split(".")
         stems = [path.stem, *(".".join(parts[:count]) for count in range(len(parts), 0, -1))]
@@ -41,6 +46,11 @@ def read_annotations(files: Sequence[Path], notes: list[str]) -> list[Clip]:
             clips += _read_raven(path, audio, notes)
         elif audio and _AUDACITY_ROW.match(head):
             clips += _read_audacity(path, audio, notes)
+    if predicted:
+        notes.append(
+            f"{len(predicted)} files of predictions, such as {predicted[0]}, are not taken as labels. "
+            "Once you have checked one, take '.hearabouts' out of its name."
+        )
     # Raven lists a selection once for each view.
     return list({(clip.path, clip.span, clip.labels): clip for clip in reversed(clips)}.values())[::-1]
 
@@ -67,6 +77,10 @@ def _read_raven(path: Path, audio: Path | None, notes: list[str]) -> list[Clip]:
     named = {row.get("path", "").strip() for _, row in sheet.rows} - {""}
     if len(named) > 1 and "offset" not in sheet.headings:
         raise HearaboutsError(f"{path} covers several files, so it needs Raven's column 'File Offset (s)'.")
+    if "ours" in sheet.headings:
+        notes.append(
+            f"{path} was written by `predict`. Unless you have checked them, its labels are a model's guesses."
+        )
     locator = Locator()
     clips = []
     for number, row in sheet.rows:

@@ -29,6 +29,7 @@ class Clip:
     name: str  # as the user wrote it
     labels: tuple[str, ...]
     group: str = ""
+    day: str = ""  # its recorder and date, from a time stamp
     device: str = ""
     fold: str = ""
     part: Part = ""

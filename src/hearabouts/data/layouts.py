@@ -81,11 +81,14 @@ def _read_folders(root: Path) -> Dataset:
     stretches = read_annotations(files, notes)
     annotated = {clip.path for clip in stretches}
     tops = {path.relative_to(root).parts[0].casefold() for path in recordings if path.parent != root}
-    is_split = tops <= PARTS.keys() and len({PARTS[top] for top in tops}) > 1
+    is_split = len({PARTS[top] for top in tops if top in PARTS}) > 1
 
     def place(path: Path) -> tuple[Part, tuple[str, ...]]:
         folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else ()
-        return (PARTS[folders[0].casefold()], folders[1:]) if is_split and folders else ("", folders)
+        if not is_split or not folders:
+            return "", folders
+        part = PARTS.get(folders[0].casefold())
+        return (part, folders[1:]) if part else ("unused", ())  # a folder beside train/ and test/ is no class
 
     clips = []
     for path in recordings:
@@ -95,6 +98,12 @@ def _read_folders(root: Path) -> Dataset:
             group = label_key(folders[1]) if folders[1:] else ""
             clips.append(Clip(path, str(path.relative_to(root)), (folders[0],), group=group, part=part))
     if stretches and not {*map(label_key, labels_of(clips))} & {*map(label_key, labels_of(stretches))}:
+        with_labels = {place(path)[1][:1] for path in annotated}
+        if len(clips) > len(annotated) and 2 * len(with_labels) <= len(labels_of(clips)):
+            raise HearaboutsError(
+                f"It is unclear whether the folders in {root} are classes: {stretches[0].origin} gives other labels. "
+                "Move either the label files, or the recordings that have none, somewhere else."
+            )
         clips = []  # the folders are sites or days, not classes
     clips += (replace(clip, part=place(clip.path)[0]) for clip in stretches)
     tables = [path for path in files if path.parent == root and path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
@@ -119,7 +128,8 @@ def _group_by_recorder_day(dataset: Dataset) -> None:
             days[path] = f"{stamp.recorder} {stamp.start.date()}".strip()
     if not days:
         return
-    clips = [replace(clip, group=clip.group or days.get(clip.path, "")) for clip in dataset.clips]
+    dataset.clips = [replace(clip, day=days.get(clip.path, "")) for clip in dataset.clips]
+    clips = [replace(clip, group=clip.group or clip.day) for clip in dataset.clips]
     groups: dict[str, set[object]] = defaultdict(set)
     files: dict[str, set[object]] = defaultdict(set)
     for clip, before in zip(clips, dataset.clips, strict=True):

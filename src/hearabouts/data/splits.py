@@ -51,6 +51,7 @@ def split_off_test(
     """The data's own test clips, or else `share` of the clips held back by group."""
     own = own_test_clips(dataset, test_fold)
     if own:
+        sounds = [sound for sound in sounds if sound.clip.part != "test" or sound.clip in own[0]]
         return with_test(sounds, [sound for sound in sounds if sound.clip in own[0]], own[1])
     if dataset.has_folds and share:  # official folds override groups, so a whole fold is the only clean test set
         return split_off_test(dataset, sounds, fold_names(dataset)[-1], share, seed)

@@ -14,7 +14,7 @@ from hearabouts.text import label_key
 COLUMNS = {
     "file": ["file", "filename", "filepath", "path", "slicefilename", "fname", "audiofile", "audio", "recording"],
     "label": ["label", "labels", "scenelabel", "class", "category", "classname", "scene", "species", "tags"],
-    "group": ["group", "groupid", "identifier", "srcfile", "fsid", "location", "site", "place"],
+    "group": ["group", "groupid", "srcfile", "fsid", "location", "site", "place", "identifier"],
     "device": ["device", "sourcelabel"],
     "fold": ["fold"],
     "split": ["split"],

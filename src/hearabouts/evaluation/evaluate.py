@@ -6,15 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hearabouts.data.cache import Sound, decode_clips
-from hearabouts.data.clips import Clip, targets
+from hearabouts.data.clips import targets
 from hearabouts.data.layouts import read_dataset
 from hearabouts.data.splits import BY_FILE, own_test_clips
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.evaluation.results import Evaluation, Scored, measure
-from hearabouts.model.card import Seen
+from hearabouts.evaluation.seen import without_clips, without_groups
 from hearabouts.model.model import Model, Recording, as_model
 from hearabouts.progress import Progress, log
-from hearabouts.storage import digest
 
 SELECTED_ON_TEST = "The model was selected on these test clips, as in the paper, so the figures are optimistic."
 
@@ -44,9 +43,8 @@ def evaluate(
         log.warning("%s", note)
 
     seen = model.card.seen
-    seen_clips, seen_groups = set(seen.clips.split()), set(seen.groups.split())
-    unseen = [sound for sound in decoded.sounds if sound.fingerprint not in seen_clips]
-    strangers = [sound for sound in unseen if group_print(sound.clip) not in seen_groups]
+    unseen = without_clips(decoded.sounds, seen.clips)
+    strangers = without_groups(unseen, seen.groups)
     sounds = unseen if own or dataset.has_folds or keep_seen_groups else strangers
     left_out = {
         "seen": len(decoded.sounds) - len(unseen),
@@ -62,11 +60,8 @@ def evaluate(
         caveats.append(SELECTED_ON_TEST)
     if (related := len(sounds) - len(strangers)) > len(sounds) / 10:
         caveats.append(f"{related} clips share a group with training clips, so the figure may be optimistic.")
-    if (
-        left_out["seen"]
-        and not (own or dataset.has_folds)
-        and 2 * sum(not group_print(s.clip) for s in sounds) > len(sounds)
-    ):
+    loose = sum(not sound.clip.group and not sound.clip.span for sound in sounds)
+    if left_out["seen"] and not (own or dataset.has_folds) and 2 * loose > len(sounds):
         caveats.append(BY_FILE)
     split = own[1] if own else "all of the data that the model never saw"
     evaluation = measure(score(model, sounds), split, caveats, model.card.devices)
@@ -87,21 +82,6 @@ def score(model: Model, sounds: Sequence[Sound]) -> Scored:
             members[name][row] = list(values.values())
         progress.advance()
     return Scored(model.labels, model.multi_label, sounds, scores, members)
-
-
-def group_print(clip: Clip) -> str:
-    """The fingerprint of a clip's group, or of the recording that it is a stretch of. Empty if it has neither."""
-    if clip.group:
-        return digest(clip.group)[:16]
-    return digest(clip.path.name, clip.path.stat().st_size)[:16] if clip.span else ""
-
-
-def seen_in(sounds: Sequence[Sound], selected_on_test: Sequence[Sound] = ()) -> Seen:
-    return Seen(
-        " ".join(sound.fingerprint for sound in sounds),
-        " ".join({group_print(sound.clip) for sound in sounds}),
-        " ".join(sound.fingerprint for sound in selected_on_test),
-    )
 
 
 def _why_nothing(left_out: dict[str, int]) -> str:

@@ -9,7 +9,6 @@ from hearabouts.errors import HearaboutsError, some
 from hearabouts.model.card import CARD
 from hearabouts.storage import flush, locked, partial_of
 
-_OURS = (".onnx", ".safetensors")
 EPOCHS = "epochs.csv"
 
 
@@ -20,8 +19,10 @@ def check_destination(path: Path, overwrite: bool) -> None:
         raise HearaboutsError(f"{path} exists and is not a model folder, so it is never replaced. Choose another name.")
     if not overwrite:
         raise HearaboutsError(f"The model {path} already exists. Choose another name, or replace it with --overwrite.")
-    ours = (CARD, EPOCHS, ".DS_Store")
-    if foreign := [entry.name for entry in path.iterdir() if entry.name not in ours and entry.suffix not in _OURS]:
+    # A search of the text, so that a damaged model can be replaced too.
+    card = (path / CARD).read_text(encoding="utf-8", errors="replace")
+    names = (entry.name for entry in path.iterdir() if entry.name not in (CARD, EPOCHS, ".DS_Store"))
+    if foreign := [name for name in names if f'"{name}":' not in card]:
         raise HearaboutsError(
             f"{path} also holds {some(foreign)}, which replacing the model would delete. Move that away."
         )

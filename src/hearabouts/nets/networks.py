@@ -82,8 +82,12 @@ NETWORKS: dict[str, tuple[Callable[..., Parts], int, tuple[str, ...]]] = {
 }
 
 
+def configs_of(network: str) -> tuple[str, ...]:
+    return NETWORKS[network][2] if network in NETWORKS else ()
+
+
 def fetch_start(network: str, start: str) -> hub.Start | None:
-    configs = NETWORKS[network][2] if network in NETWORKS else ()
+    configs = configs_of(network)
     if configs and not start:
         raise UsageError(f"The network {network} needs start weights: give its member a 'start'.")
     return hub.fetch(start, configs) if start else None

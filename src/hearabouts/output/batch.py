@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -114,7 +114,7 @@ class PredictJob:
                 journal.add(row)
             progress.advance(row.file != current)
             current = row.file
-            yield row
+            yield replace(row, members={})  # as the journal's rows are: no format writes them
 
     def _write(self, rows: Iterator[Prediction], names: list[str], form: str) -> None:
         first = next(rows, None)

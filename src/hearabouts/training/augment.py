@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hearabouts.nets.frontends import normalise_level
+from hearabouts.training.hardware import send
 from hearabouts.training.recipe import MemberRecipe
 from hearabouts.training.responses import TAPS, response_bank
 
@@ -62,7 +63,7 @@ class Augment:
         return waveform
 
     def _column(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)[:, None]).to(self.device, non_blocking=True)
+        return send(torch.from_numpy(values.astype(np.float32)[:, None]), self.device)
 
 
 def _stretch(waveform: Tensor, positions: Tensor) -> Tensor:

@@ -51,6 +51,8 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
         crops = torch.from_numpy(probe(samples(spec.crop_s), count)).to(alone.device)
         targets = torch.zeros(count, len(task.labels), device=alone.device)
         step_s = _timed(lambda: float(step(crops, targets, spec.rate)), 3 if on_cpu else 8) / count * batch
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, ValueError) as error:
         raise UsageError(
             f"The network of '{name}' fails on crops of {spec.crop_s:g} s or windows of {spec.min_window_s:g} s: "

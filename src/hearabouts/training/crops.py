@@ -12,7 +12,7 @@ from hearabouts.audio.windows import is_silent
 from hearabouts.data.cache import Sound
 from hearabouts.evaluation.metrics import balanced_weights
 from hearabouts.machine import map_ahead
-from hearabouts.training.hardware import Hardware
+from hearabouts.training.hardware import Hardware, send
 from hearabouts.training.recipe import MemberRecipe
 
 _ONE_CROP_PER = 10 * SAMPLE_RATE
@@ -76,7 +76,7 @@ class Crops:
             return
         with ThreadPoolExecutor(1 if self.hardware.device.type == "cpu" else 4) as pool:
             for clips, waveform in map_ahead(pool, lambda batch: self._read(*batch), batches, 4):
-                yield waveform.to(self.hardware.device, non_blocking=True), self._truth[clips].float()
+                yield send(waveform, self.hardware.device), self._truth[clips].float()
 
     def _start(self, sound: Sound, chance: float) -> int:
         if sound.size < self.size:
@@ -100,6 +100,6 @@ class Crops:
     def _gather(self, audio: Tensor, clips: np.ndarray, chances: np.ndarray) -> tuple[Tensor, Tensor]:
         starts = [self._start(self.sounds[index], chance) for index, chance in zip(clips, chances, strict=True)]
         plan = torch.from_numpy(np.stack([clips, self._offsets[clips], starts, self._sizes[clips]]))
-        rows, offset, start, size = plan.to(audio.device, non_blocking=True)[:, :, None]
+        rows, offset, start, size = send(plan, audio.device)[:, :, None]
         places = offset + (start + torch.arange(self.size, device=audio.device)) % size
         return audio[places], self._truth[rows[:, 0]].float()

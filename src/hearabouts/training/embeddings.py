@@ -1,7 +1,10 @@
 """A frozen generator's embeddings of clips and of their augmented views, cached by the audio's fingerprint."""
 
+import itertools
+import math
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,15 +50,15 @@ class Embeddings:
                 lacking[sound.fingerprint] = sound
         return list(lacking.values())
 
-    def compute(self, jobs: Sequence[tuple[Sound, int]], progress: Progress) -> None:
-        """Embed these (sound, view) pairs into the cache."""
+    def compute(self, jobs: Sequence[tuple[Sound, int]], progress: Progress, deadline: float = math.inf) -> None:
+        """Embed these (sound, view) pairs into the cache, as many as the deadline allows."""
         if not jobs:
             return
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # the engine has the processors; augmentation is the small part
         try:
-            rows = []
-            for (sound, view, last), heard in listen([self.generator.listener()], self._pieces(jobs)):
+            rows, in_time = [], itertools.takewhile(lambda _: time.monotonic() < deadline, jobs)
+            for (sound, view, last), heard in listen([self.generator.listener()], self._pieces(in_time)):
                 rows += [np.column_stack(heard[0][:2])] if heard else []
                 if last:
                     self._store(sound, view, np.concatenate(rows) if rows else np.column_stack(self.read(sound, 0)))
@@ -74,7 +77,7 @@ class Embeddings:
         with replacing(self._path(sound, view)) as temporary, temporary.open("wb") as file:
             np.save(file, rows.clip(-_LARGEST, _LARGEST).astype(np.float16))
 
-    def _pieces(self, jobs: Sequence[tuple[Sound, int]]) -> Iterator[tuple[tuple[Sound, int, bool], Samples]]:
+    def _pieces(self, jobs: Iterable[tuple[Sound, int]]) -> Iterator[tuple[tuple[Sound, int, bool], Samples]]:
         augment = Augment(self.generator.spec, torch.device("cpu"))
         for sound, view in jobs:
             rng = np.random.default_rng([int(sound.fingerprint, 16), view, *self.generator.member.name.encode()])

@@ -1,5 +1,6 @@
 """From a split to a fitted team: train the members, choose among them, and calibrate."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from hearabouts.evaluation.search import best_combination
 from hearabouts.model.card import Team
 from hearabouts.model.familiarity import Reference
 from hearabouts.model.scores import member_scores, team_scores, to_logits
-from hearabouts.progress import Progress, duration, log
+from hearabouts.progress import Progress, log
 from hearabouts.training.budget import REFERENCE_CLIPS, share_of
 from hearabouts.training.checkpoints import Store
 from hearabouts.training.embeddings import Embeddings
@@ -78,13 +79,12 @@ class Fitter:
         self.task = task
         frozen = task.frozen if task.hardware.leads else {}
         self._embeddings = {name: Embeddings(generator_of(task, name)) for name in frozen}
-        self._views = {name: spec.views for name, spec in frozen.items()}
 
     def embed(self, train: Sequence[Sound], others: Sequence[Sound], deadline: float | None = None) -> None:
         """Fill the cache of embeddings. Augmented views are dropped if they would not be done by the `deadline`."""
         clean = {name: [(s, 0) for s in e.missing([*train, *others], 0)] for name, e in self._embeddings.items()}
         views = {
-            name: [(sound, view) for view in range(1, 1 + self._views[name]) for sound in e.missing(train, view)]
+            name: [(sound, view) for view in range(1, 1 + e.generator.spec.views) for sound in e.missing(train, view)]
             for name, e in self._embeddings.items()
         }
         first, second = (sum(map(len, jobs.values())) for jobs in (clean, views))
@@ -93,13 +93,14 @@ class Fitter:
             log.info("Computing %s embeddings. They are cached, so the next run is quick.", f"{first + second:,}")
         for name, jobs in clean.items():
             self._embeddings[name].compute(jobs, progress)
+        limit = math.inf if deadline is None else deadline
         needed = (time.monotonic() - started) / max(first, 1) * second
-        if deadline is not None and second and time.monotonic() + needed > deadline:
-            log.warning("Augmented views would take %s more than there is, so they are left out.", duration(needed))
-            self._views = dict.fromkeys(views, 0)
-            return
-        for name, jobs in views.items():
-            self._embeddings[name].compute(jobs, progress)
+        for name, jobs in views.items() if time.monotonic() + needed < limit else ():
+            self._embeddings[name].compute(jobs, progress, limit)
+        if progress.done < first + second:
+            log.warning("There is no time for augmented views, so they are left out.")
+            for spec in self.task.frozen.values():
+                spec.views = 0
 
     def fit(self, split: Split, folder: Path, deadline: float | None = None) -> Fit | None:
         """Checkpoints go below `folder`, and a later call goes on from them."""
@@ -111,7 +112,7 @@ class Fitter:
         folds = assign_folds(split.train, _FOLDS, task.seed) if task.frozen else np.zeros(len(split.train), int)
         measured = _measurable(split.train, folds)
         frozen = {
-            name: Frozen(task, embeddings, split.train, self._views[name], folds, measured)
+            name: Frozen(task, embeddings, split.train, folds, measured)
             for name, embeddings in self._embeddings.items()
         }
         if not stores and not validation:
@@ -155,7 +156,7 @@ class Fitter:
         for old in first.members:
             name, nothing = old.member.name, np.zeros(0, int)
             if isinstance(old, Frozen):
-                members.append(Frozen(task, old.embeddings, sounds, self._views[name], nothing, nothing, old.penalty))
+                members.append(Frozen(task, old.embeddings, sounds, nothing, nothing, old.penalty))
             else:
                 members.append(Trained(task, name, stores[name], stores[name].history.kept[0]))
             members[-1].member = replace(old.member, epoch=members[-1].member.epoch)

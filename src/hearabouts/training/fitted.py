@@ -52,7 +52,7 @@ class Trained:
 
 
 class Frozen:
-    """A ridge head on every window of the training clips and of `views` augmented copies.
+    """A ridge head on every window of the training clips and of their augmented views.
 
     Without a `penalty`, it is chosen on out-of-fold scores, of which those of the `measured` clips are kept.
     """
@@ -62,14 +62,13 @@ class Frozen:
         task: Task,
         embeddings: Embeddings,
         sounds: Sequence[Sound],
-        views: int,
         folds: np.ndarray,
         measured: np.ndarray,
         penalty: float | None = None,
     ) -> None:
         self.task, self.embeddings, self.generator = task, embeddings, embeddings.generator
         self.member = replace(self.generator.member)
-        pairs = [(index, view) for view in range(1 + views) for index in range(len(sounds))]
+        pairs = [(index, view) for view in range(1 + self.generator.spec.views) for index in range(len(sounds))]
 
         def chunks() -> Iterator[np.ndarray]:
             return (embeddings.read(sounds[index], view)[1] for index, view in pairs)

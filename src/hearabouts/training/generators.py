@@ -33,7 +33,7 @@ class Generator:
     def __init__(self, task: Task, name: str) -> None:
         self.task, self.spec, self.member = task, task.recipe.members[name], task.describe(name)
         source = task.source(name)
-        start = None if self.spec.network == "onnx" else fetch_start(self.spec.network, self.spec.start)
+        start = fetch_start(self.spec.network, task.start(name))
         weights: object = start and stamp(start.weights)
         if source and task.parent:
             weights = task.parent.card.files[source.weights]

@@ -58,6 +58,11 @@ class Hardware:
         return self.device.type == "cuda" and size_bytes < torch.cuda.mem_get_info(self.device)[0] / 3
 
 
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy without waiting where that is safe. MPS would read the source after it has been freed."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Where bfloat16 is only emulated, it is slower than float32."""
     if device.type == "cuda":

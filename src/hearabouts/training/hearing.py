@@ -1,6 +1,7 @@
 """Scoring clips with a torch network, on the windows that `predict` would use."""
 
 import itertools
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -68,4 +69,10 @@ def _forward(whole: Whole, batch: Tensor, hardware: Hardware) -> list[np.ndarray
 
 def torch_runner(whole: Whole, hardware: Hardware) -> Runner:
     whole.to(hardware.device).eval()
-    return lambda batch: _forward(whole, torch.from_numpy(batch), hardware)
+    turn = threading.Lock()  # the engine calls from many threads; MPS aborts on that, and torch has its own
+
+    def run(batch: np.ndarray) -> list[np.ndarray]:
+        with turn:
+            return _forward(whole, torch.from_numpy(batch), hardware)
+
+    return run

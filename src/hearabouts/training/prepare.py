@@ -6,7 +6,9 @@ from hearabouts.data.cache import Decoded, decode_clips
 from hearabouts.data.clips import Clip, Dataset, labels_of
 from hearabouts.data.splits import Split, split_off_validation, unmeasured
 from hearabouts.errors import HearaboutsError, some
-from hearabouts.evaluation.evaluate import SELECTED_ON_TEST, group_print
+from hearabouts.evaluation.evaluate import SELECTED_ON_TEST
+from hearabouts.evaluation.seen import without_clips, without_groups
+from hearabouts.model.card import Seen
 from hearabouts.progress import log
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.task import Task
@@ -40,15 +42,10 @@ def decode_data(dataset: Dataset, hardware: Hardware, everything: bool = False) 
 
 def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
     """Take out validation clips, and make sure that the test clips are new to the run. `own`: the data named them."""
-    if task.parent:
-        seen = task.parent.card.seen
-        clips = {*seen.clips.split(), *seen.selected_on_test.split()}
-        groups = set() if own else set(seen.groups.split())
-        new = [s for s in split.test if s.fingerprint not in clips and group_print(s.clip) not in groups]
-        if len(new) < len(split.test):
-            split.notes.append(
-                f"{len(split.test) - len(new)} test clips are left out: {task.parent.path.name} has seen them."
-            )
+    seen = task.parent.card.seen if task.parent else Seen()
+    new = without_groups(without_clips(split.test, f"{seen.clips} {seen.selected_on_test}"), "" if own else seen.groups)
+    if len(new) < len(split.test):
+        split.notes.append(f"{len(split.test) - len(new)} test clips are left out: the --init model has seen them.")
         split.test = new
     trained = set(label_list(dataset, [sound.clip for sound in split.train]))
     if lacking := [label for label in labels_of([sound.clip for sound in split.test]) if label not in trained]:
@@ -60,7 +57,14 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
         split.caveats.append(SELECTED_ON_TEST)
     elif task.trained:
         share = min(task.recipe.validation_share, _MOST_VALIDATION_CLIPS / len(split.train))
+        fresh = without_groups(without_clips(split.train, seen.clips), seen.groups)
+        if len(labels_of([sound.clip for sound in fresh])) < len(trained):
+            split.notes.append("The --init model has seen some validation clips, so checkpoints may be chosen poorly.")
+            fresh = split.train
+        known = without_clips(split.train, " ".join(sound.fingerprint for sound in fresh))
+        split.train = fresh
         split_off_validation(split, share, task.seed)
+        split.train = [*split.train, *known]
         if not split.validation:
             split.notes.append("There are no validation clips, so each member is kept at its last epoch.")
     for note in (*split.notes, *unmeasured(split)):
@@ -69,7 +73,7 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
 
 def model_caveats(task: Task, names: Sequence[str]) -> list[str]:
     """What must stand beside every figure for a model with these members."""
-    fresh = [name for name in names if not task.describe(name).start and not task.recipe.members[name].frozen]
+    fresh = [name for name in names if not task.describe(name).start]
     if not fresh:
         return []
     return [

@@ -215,5 +215,8 @@ def _check(recipe: Recipe) -> None:
             raise ValueError(f"noise_db of '{name}' must be [] or a range such as [20, 60].")
         if min(member.penalties, default=0) <= 0:
             raise ValueError(f"penalties of '{name}' must be a list of numbers above 0.")
+        if ":" in member.network and member.start:
+            raise ValueError(f"'{name}' is your own class, so it must load its own start weights. Remove its 'start'.")
+        member.normalise &= member.network != "onnx"  # the file gets the sound as it is
         if member.network == "onnx" and not member.frozen:
             raise ValueError(f"'{name}' is an ONNX file, which cannot be trained. Set frozen = true.")

@@ -12,8 +12,9 @@ from hearabouts.data.cache import Decoded, Sound
 from hearabouts.data.clips import Dataset
 from hearabouts.data.splits import Split, own_test_clips, split_off_test, unmeasured
 from hearabouts.errors import HearaboutsError
-from hearabouts.evaluation.evaluate import score, seen_in
+from hearabouts.evaluation.evaluate import score
 from hearabouts.evaluation.results import Evaluation, Scored, measure
+from hearabouts.evaluation.seen import seen_in
 from hearabouts.model.card import CARD, Card, Seen, write_card
 from hearabouts.model.folder import Workplace, check_destination, workplace
 from hearabouts.model.model import Model

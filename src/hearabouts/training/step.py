@@ -127,18 +127,27 @@ class Step:
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
-                loss = self._learn(waveform, targets)
+                try:
+                    loss = self._learn(waveform, targets)
+                except Exception as error:  # compiling fails in many ways, such as for lack of Python's headers
+                    if self._run is self.net:
+                        raise
+                    log.warning("torch.compile failed, so the network runs without it: %.200s", error)
+                    self._run = self.net
+                    loss = self._learn(waveform, targets)
             torch.cuda.current_stream().wait_stream(side)
             return loss
         if self._graph is None:
             graph, inputs = torch.cuda.CUDAGraph(), (waveform.clone(), targets.clone())
             self.optimiser.zero_grad()
+            stream = torch.cuda.current_stream()
             try:
                 # Only this thread is recorded: others are reading the next batches.
                 with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                     self._graph = (graph, *inputs, self._learn(*inputs))
             except RuntimeError as error:  # a user's network may ask the host for something
                 log.warning("The step cannot be recorded as a CUDA graph, so it runs slower: %s", error)
+                torch.cuda.set_stream(stream)
                 self._graph, self._graphed = None, False
                 return self._learn(waveform, targets)
         graph, held_waveform, held_targets, loss = self._graph

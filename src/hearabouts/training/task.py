@@ -16,10 +16,12 @@ from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.model.card import Member, verified
 from hearabouts.model.model import Model
 from hearabouts.nets.hub import licence
-from hearabouts.nets.networks import Network, build
+from hearabouts.nets.networks import Network, build, configs_of
 from hearabouts.training.augment import SpectralAugment
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.recipe import MemberRecipe, Recipe, portable_name
+
+_FROM_MODEL = "the model "
 
 
 @dataclass
@@ -63,23 +65,32 @@ class Task:
                 "Leave out --recipe to fine-tune with that model's own recipe."
             )
         was_frozen = found is not None and found.epoch is None  # then the recipe's start weights are all there is
+        if found and was_frozen and found.start.startswith(_FROM_MODEL):
+            raise UsageError(
+                f"'{name}' of {self.parent.path} is frozen, with the weights of {found.start}. Start from that."
+            )
         return None if was_frozen else found
 
     def describe(self, name: str) -> Member:
         spec, source = self.recipe.members[name], self.source(name)
         member = Member(name, portable_name(spec.network), spec.min_window_s, spec.max_window_s)
         if source and self.parent:
-            member.start = f"the model {self.parent.path.name}" + (f", from {source.start}" if source.start else "")
+            member.start = _FROM_MODEL + self.parent.path.name + (f", from {source.start}" if source.start else "")
             member.start_licence = source.start_licence
         elif spec.start:
             member.start, member.start_licence = portable_name(spec.start), licence(spec.start)
         return member
 
+    def start(self, name: str) -> str:
+        """The start weights to fetch: none if the `--init` model replaces them and they describe nothing else."""
+        spec = self.recipe.members[name]
+        return "" if self.source(name) and not configs_of(spec.network) else spec.start
+
     def network(self, name: str) -> tuple[nn.Module, set[str]]:
         """A member's network at its start weights, and the names of its pretrained parameters."""
         spec = self.recipe.members[name]
         torch.manual_seed(int(self.rng(name).integers(1 << 62)))
-        net = build(spec.network, len(self.labels), spec.dropout, spec.start, spec.options)
+        net = build(spec.network, len(self.labels), spec.dropout, self.start(name), spec.options)
         pretrained = {key for key in net.state_dict() if spec.start and key.startswith("trunk.")}
         if isinstance(net, Network):
             net.spectral = SpectralAugment(spec)
