@@ -45,7 +45,7 @@ def figures(truth: np.ndarray, scores: np.ndarray, multi_label: bool, groups: np
     else:
         right = truth[np.arange(len(truth)), scores.argmax(1)].astype(float)
         weights = balanced_weights(truth)
-        result.accuracy, result.macro_accuracy = float(right.mean()), min(1.0, float((right * weights).sum()))
+        result.accuracy, result.macro_accuracy = float(right.mean()), round(float((right * weights).sum()), 12)
         result.calibration_error = sum(n * abs(said - was) for n, said, was in reliability(scores.max(1), right)) / len(
             right
         )

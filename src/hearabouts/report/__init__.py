@@ -29,7 +29,11 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str], model: Mo
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "text": one_line, "media": picture_and_sound}
+    environment.filters |= {
+        "percent": lambda share: percent(share).replace(" ", "\xa0"),
+        "text": one_line,
+        "media": picture_and_sound,
+    }
     epochs = []
     if model and (model.path / EPOCHS).is_file():
         epochs = list(csv.DictReader((model.path / EPOCHS).read_text(encoding="utf-8").splitlines()))

@@ -24,6 +24,7 @@ from hearabouts.training.quantise import quantise, trunk_nodes
 MOST_SHIFT = 0.0175
 CHECK_S = 160
 _CLIP_S = 10
+_HOPELESS = 2.5  # times the limit: other scales do not close such a gap
 
 
 def add_faster_forms(
@@ -55,7 +56,8 @@ def add_faster_forms(
     exact = logits_of(open_listener(member, path, "onnxruntime", "float32"))
     base = held_out if len(held_out) else exact
 
-    def passes(name: str, file: str, listener: Listener) -> bool:
+    def check_form(name: str, file: str, listener: Listener) -> float:
+        """List the form if it passes. Gives its shift as a share of the limit."""
         found = logits_of(listener)
         before, after = (
             to_scores(calibrated(x, member), task.multi_label)
@@ -65,21 +67,25 @@ def add_faster_forms(
         shift = float((moved.max(1) if task.multi_label else moved.sum(1) / 2).mean())
         log.debug("%s in %s moves its scores by %.4f.", member.name, name, shift)
         error = np.max([probe_error(listener, member), logit_error(found, exact)])
-        if shift <= MOST_SHIFT * len(task.recipe.members) ** 0.5 and np.isfinite(error):
+        share = shift / (MOST_SHIFT * len(task.recipe.members) ** 0.5)
+        if share <= 1 and np.isfinite(error):
             # Other processors round otherwise, by about as much again. Overflow there is many times that.
             member.precisions[name] = Form(file, round(shift, 5), round(3 * float(error) + 0.02, 5))
-        return name in member.precisions
+        return share
 
     int8, nodes = folder / f"{member.name}.int8.onnx", trunk_nodes(model.graph)
-    # A learned front end gives rare, huge peaks that are better clipped. A spectrogram does not. Both are tried.
+    # A learned front end gives rare, huge peaks that are better clipped. The likelier way is tried first.
     learned = any(isinstance(layer, LearnedFront) for layer in fitted.whole.modules()) if fitted.whole else False
     for clip in (learned, not learned) if nodes else ():
         quantise(path, int8, nodes, train, member.window[1], clip)
-        if passes("int8", int8.name, open_listener(member, int8, "onnxruntime", "int8")):
+        share = check_form("int8", int8.name, open_listener(member, int8, "onnxruntime", "int8"))
+        if "int8" in member.precisions:
             return  # it is faster than bfloat16 on every engine
         int8.unlink()
+        if share > _HOPELESS:
+            break
     if "bfloat16" in precisions_of(engine):
-        passes("bfloat16", path.name, open_listener(member, path, engine, "bfloat16", str(File.of(path))))
+        check_form("bfloat16", path.name, open_listener(member, path, engine, "bfloat16", str(File.of(path))))
     elif task.hardware.bfloat16 and fitted.whole:  # so that a model made without OpenVINO is fast with it
         run = torch_runner(fitted.whole, task.hardware)
 
@@ -87,7 +93,7 @@ def add_faster_forms(
             outputs = run(batch)
             return [outputs[0], fitted.from_torch(outputs)]
 
-        passes("bfloat16", path.name, Listener(member.window, body))
+        check_form("bfloat16", path.name, Listener(member.window, body))
 
 
 def _excerpts(sounds: Sequence[Sound], member: Member) -> list[Samples]:
