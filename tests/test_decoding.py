@@ -140,6 +140,17 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, make, reason):
         read(tmp_path / "bad.wav")
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac"), ("a.webm", "libopus")])
+def test_a_hole_in_a_compressed_file_is_not_closed_up_silently(tmp_path, name, codec):
+    path = encode(tmp_path / name, sound("hiss", 20, rate=48_000), 48_000, codec)
+    assert len(read(path)) / RATE == pytest.approx(20, abs=0.1)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
+    path.write_bytes(data)
+    with pytest.raises(AudioError, match="damaged"):
+        read(path)
+
+
 def test_a_playlist_does_not_lead_to_other_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "private.wav", tone(RATE))

@@ -137,7 +137,7 @@ def test_inspect_names_the_problems(tmp_path, run):
     (tmp_path / "hum/broken.wav").write_text("no")
     status, out, _ = run("inspect", tmp_path)
     assert status == 1
-    assert "broken.wav" in out and "1 clips are digital silence" in out
+    assert "broken.wav" in out and "digital silence: 1 clip" in out
     assert any(
         "different labels" in line and "copy.wav (hiss)" in line and "0.wav (hum)" in line for line in out.splitlines()
     )

@@ -151,3 +151,19 @@ def test_an_output_never_replaces_a_recording_the_model_or_results_with_nothing(
     (tmp_path / "bad.wav").write_text("no")
     assert run("predict", model.path, tmp_path / "bad.wav", "-o", tmp_path / "out.csv")[0] == 1
     assert (tmp_path / "out.csv").read_text() == "earlier"
+
+
+def test_an_output_never_replaces_the_users_labels_but_does_replace_its_own(model, data, walk, tmp_path, run):
+    labels, table = walk.with_suffix(".txt"), tmp_path / "labels.csv"
+    labels.write_text("0\t1\towl\n")
+    table.write_text("file,label\na.wav,owl\n")
+    for command in (
+        ("predict", model.path, walk, "--format", "audacity", "-o", labels),
+        ("predict", model.path, walk, "-o", table),
+        ("evaluate", model.path, data, "--per-clip", table),
+        ("evaluate", model.path, data, "--report", walk),
+    ):
+        before = command[-1].read_bytes()
+        assert run(*command)[0] == 2 and command[-1].read_bytes() == before
+    for _ in range(2):
+        assert run("predict", model.path, walk, "--format", "audacity", "-o", tmp_path / "own.txt")[0] == 0

@@ -91,7 +91,7 @@ def test_tiny_ungrouped_data_trains_and_says_what_is_not_measured(tmp_path, reci
     status, out, err = run("train", tmp_path / "d", "-o", tmp_path / "m", "--recipe", recipe, *BRIEF)
     assert status == 1 and err.index("broken.wav") < err.index("Expected duration")
     assert "Split by file" in out and "'group' column" in out and "too few clips or groups to split): chirp" in out
-    assert "1 clips or files were silent" in out
+    assert "Left out as silent: 1" in out
     assert hearabouts.load(tmp_path / "m").labels == ["chirp", "hiss", "hum"]
 
 

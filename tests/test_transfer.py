@@ -170,7 +170,7 @@ def test_test_clips_that_the_parent_saw_are_not_scored(model, data, tmp_path):
     child = hearabouts.train(
         data, tmp_path / "m", init=model, settings=[*ONE_MEMBER, "epochs=1", "test_share=0.6"], seed=3
     )
-    assert {s.fingerprint for s in child.evaluation.scored.sounds} <= {
+    assert {s.fingerprint for s in child.evaluation.scored.sounds} == {
         s.fingerprint for s in model.evaluation.scored.sounds
     }
 

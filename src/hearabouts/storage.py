@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hearabouts.errors import HearaboutsError, UsageError
+from hearabouts.errors import HearaboutsError
 
 
 @contextmanager
@@ -66,17 +66,3 @@ def locked(folder: Path, purpose: Path) -> Iterator[None]:
         lock.release()
         if empty:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path], model: Path | None = None) -> None:
-    """Refuse, before any work, outputs that cannot be written, or that would replace an input or change the model."""
-    paths = [path for path in outputs if path]
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise UsageError("Two outputs have the same name.")
-    for path in paths:
-        if not path.absolute().parent.is_dir():
-            raise HearaboutsError(f"There is no folder {path.parent} to write {path.name} in.")
-        if model and path.resolve().is_relative_to(model.resolve()):
-            raise UsageError(f"{path} lies in the model folder, which is never written to. Choose another place.")
-        if path.is_file() and any(Path(name).exists() and path.samefile(name) for name in inputs):
-            raise UsageError(f"{path} is one of the inputs. Choose another name for the output.")

@@ -5,8 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -20,8 +18,6 @@ MAX_CHANNELS = 64
 MIN_RATE, MAX_RATE = 1_000, 1_000_000
 _BLOCK_VALUES = 1 << 19
 _LOUDEST = 2.0**32  # float files scaled like 32-bit integers are the loudest that anyone writes
-# Containers that hold their own sound. FFmpeg would also follow playlists to other files and hosts.
-_CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
 # libsndfile stops at an estimated length in MP3 without an index, so MP3 is not in this list.
 _SNDFILE_MAGIC = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
 _UNKNOWN = 1 << 62  # frames
@@ -52,11 +48,9 @@ def stated_seconds(path: Path) -> float:
         if raw.read(4) in _SNDFILE_MAGIC:
             info = soundfile.info(path)
             return info.duration if info.frames < _UNKNOWN else 0.0
-    import av
+    from hearabouts.audio import ffmpeg
 
-    with suppress(av.FFmpegError), path.open("rb") as raw, _container(raw) as container:
-        return (container.duration or 0) / av.time_base
-    return 0.0
+    return ffmpeg.stated_seconds(path)
 
 
 def checked(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -132,47 +126,7 @@ def _read_with_libsndfile(file: soundfile.SoundFile) -> Iterator[Block]:
             yield block, file.samplerate
 
 
-def _container(file: BinaryIO, unfinished: bool = False) -> Any:
-    import av
-
-    options = {"format_whitelist": _CONTAINERS} | ({"ignore_length": "1"} if unfinished else {})
-    # If it could seek, FFmpeg would search all of an unfinished WAV's audio for further chunks.
-    source = SimpleNamespace(read=file.read) if unfinished else file
-    return av.open(source, "r", options=options, metadata_errors="ignore")
-
-
 def _read_with_ffmpeg(path: Path, unfinished: bool = False) -> Iterator[Block]:
-    import av
+    from hearabouts.audio import ffmpeg  # slow to import, and most files do without
 
-    try:
-        with (
-            path.open("rb") as file,
-            _container(file, unfinished) as container,
-        ):
-            if not container.streams.audio:
-                raise AudioError("it has no sound track")
-            frames = _frames(container.demux(container.streams.audio[0]))
-            for (rate, channels, _), run in itertools.groupby(
-                frames, lambda frame: (frame.sample_rate, frame.layout.nb_channels, frame.format.name)
-            ):
-                # Packed floats: PyAV cannot hand over eight planes or more.
-                converter = av.AudioResampler(format="flt")
-                arrays = (out.to_ndarray() for frame in run for out in converter.resample(frame))
-                while chunk := list(itertools.islice(arrays, 128)):
-                    yield np.concatenate(chunk, axis=1, dtype=np.float32).reshape(-1, channels), rate
-    except av.FFmpegError as error:
-        raise AudioError(f"it is damaged, or not audio ({error.strerror})") from error
-
-
-def _frames(packets: Iterable) -> Iterator:
-    """Decode packets. A few bad ones, such as tags or a cut-off last frame, are no loss; more are."""
-    import av
-
-    bad = 0
-    for number, packet in enumerate(packets):
-        try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            bad += 1
-            if bad > 2 + number // 1000:
-                raise
+    return ffmpeg.read(path, unfinished)

@@ -56,7 +56,7 @@ def recipe(name: str | None) -> None:
 def train(per_clip: Path | None, **arguments: Any) -> None:
     """Train a model on DATA, and measure it on clips that nothing was selected on."""
     from hearabouts.evaluation.summary import summary
-    from hearabouts.storage import check_outputs
+    from hearabouts.output.targets import check_outputs
 
     check_outputs([per_clip], [arguments["data"]], arguments["output"])
     model = hearabouts.train(**arguments)
@@ -87,7 +87,7 @@ def evaluate(
     **rest: Any,
 ) -> None:
     """Measure MODEL on the clips of DATA that it has never seen."""
-    from hearabouts.storage import check_outputs
+    from hearabouts.output.targets import check_outputs
 
     check_outputs([per_clip, report], [data], model)
     loaded = hearabouts.load(model, precision, engine)
@@ -102,7 +102,7 @@ def evaluate(
 @options.report
 def crossval(as_json: bool, per_clip: Path | None, report: Path | None, **arguments: Any) -> None:
     """Cross-validate a recipe on DATA: its own folds, else grouped ones."""
-    from hearabouts.storage import check_outputs
+    from hearabouts.output.targets import check_outputs
 
     check_outputs([per_clip, report], [arguments["data"]])
     _show(hearabouts.crossval(**arguments), as_json, per_clip, report)

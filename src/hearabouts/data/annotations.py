@@ -23,6 +23,15 @@ _NO_LABEL = re.compile(r"\s*(\(silent\)|\(unsure: .*\))?\s*")  # nothing, or wha
 _AUDACITY_ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+([.,]\d+)?\t\d+([.,]\d+)?(\t|\r|\n|$)")
 
 
+def label_format(path: Path) -> str:
+    """Either raven or audacity, or nothing for any other file."""
+    with path.open("rb") as file:
+        head = file.read(4096)
+    if b"begin time (s)" in head.lower().replace(b"\0", b""):
+        return "raven"
+    return "audacity" if _AUDACITY_ROW.match(head) else ""
+
+
 def read_annotations(files: Sequence[Path], notes: list[str]) -> list[Clip]:
     """The stretches that the text files among `files` mark. Text files of any other kind are ignored."""
     recordings: dict[tuple[Path, str], Path] = {}
@@ -40,11 +49,10 @@ def read_annotations(files: Sequence[Path], notes: list[str]) -> list[Clip]:
         parts = re.sub(r"(?i)[ _-]labels?$", "", path.stem).split(".")
         stems = [path.stem, *(".".join(parts[:count]) for count in range(len(parts), 0, -1))]
         audio = next(filter(None, (recordings.get((path.parent, label_key(stem))) for stem in stems)), None)
-        with path.open("rb") as file:
-            head = file.read(4096)
-        if b"begin time (s)" in head.lower().replace(b"\0", b""):
+        kind = label_format(path)
+        if kind == "raven":
             clips += _read_raven(path, audio, notes)
-        elif audio and _AUDACITY_ROW.match(head):
+        elif kind and audio:
             clips += _read_audacity(path, audio, notes)
     if predicted:
         notes.append(
@@ -87,7 +95,8 @@ def _read_raven(path: Path, audio: Path | None, notes: list[str]) -> list[Clip]:
         where, written = sheet.where(number), row.get("path", "").strip()
         if _NO_LABEL.fullmatch(row["Annotation"]):
             continue
-        found = (locator.find(path.parent, name) for name in (written, PureWindowsPath(written).name) if name)
+        places = ((path.parent, written), (path.parent, PureWindowsPath(written).name), (Path(), written))
+        found = (locator.find(*place) for place in places if written)
         file = audio if audio and len(named) <= 1 else next(filter(None, found), None)
         if file is None:
             raise HearaboutsError(f"{where}: its recording {written or path.name.split('.')[0]} is not beside it.")

@@ -21,6 +21,7 @@ from hearabouts.errors import AudioError, some
 from hearabouts.machine import cache_dir, cpu_count, forget_unused, map_ahead
 from hearabouts.progress import Progress
 from hearabouts.storage import digest, replacing, stamp
+from hearabouts.text import counted
 
 _VERSION = 1
 _HEADER = 256  # bytes of JSON before the float32 samples
@@ -60,7 +61,7 @@ class Decoded:
         """What a user should know about the audio before a long run, unreadable files aside."""
         found = []
         if self.silent:
-            found.append(f"{len(self.silent)} clips are digital silence and are left out: {some(self.silent, 3)}.")
+            found.append(f"Left out as digital silence: {counted(len(self.silent), 'clip')} ({some(self.silent, 3)}).")
         copies: dict[str, list[Clip]] = defaultdict(list)
         for sound in self.sounds:
             copies[sound.fingerprint].append(sound.clip)
@@ -68,9 +69,11 @@ class Decoded:
         conflicts = [clips for clips in repeated if len({frozenset(clip.labels) for clip in clips}) > 1]
         for clips in conflicts[:20]:
             named = (f"{clip} ({', '.join(clip.labels)})" for clip in clips)
-            found.append(f"The same audio has different labels: {some(named)}.")
+            found.append(f"The same audio has different labels: {some(named)}. If both hold, write them as a;b.")
         if repeated:
-            found.append(f"{len(repeated)} sounds appear more than once. Copies stay on one side of every split.")
+            found.append(
+                f"There are copies of {counted(len(repeated), 'sound')}. They stay on one side of every split."
+            )
         if self.sounds and (share := np.mean([sound.unheard for sound in self.sounds])) > 0.5:
             found.append(
                 f"{100 * share:.0f} % of the energy lies above 8 kHz, which the model does not hear. "

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hearabouts.data.cache import decode_clips
 from hearabouts.data.layouts import read_dataset
 from hearabouts.data.splits import split_off_test, unmeasured
-from hearabouts.text import one_line, table
+from hearabouts.text import counted, one_line, table
 
 
 @dataclass
@@ -28,10 +28,10 @@ class Inspection:
     problems: list[str]
 
     def __str__(self) -> str:
-        kind = "labels, several a clip" if self.multi_label else "classes"
+        kind = counted(len(self.classes), "class") + ", several a clip" * self.multi_label
         lines = [
-            f"{self.layout}: {self.clips:,} clips, {self.hours:.2f} hours, {len(self.classes)} {kind}, "
-            f"{self.groups:,} groups. Clips last {self.shortest_s:.2f} to {self.longest_s:.2f} s.",
+            f"{self.layout}: {counted(self.clips, 'clip')}, {self.hours:.2f} hours, {kind}, "
+            f"{counted(self.groups, 'group')}. Clips last {self.shortest_s:.2f} to {self.longest_s:.2f} s.",
             "",
         ]
         rows = [[name, c["clips"], f"{c['minutes']:.1f}", c["groups"]] for name, c in self.classes.items()]

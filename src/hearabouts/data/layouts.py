@@ -8,7 +8,7 @@ from pathlib import Path
 from hearabouts.audio.clock import read_stamp
 from hearabouts.audio.files import is_audio, is_clutter, walk
 from hearabouts.data import audioset
-from hearabouts.data.annotations import read_annotations
+from hearabouts.data.annotations import label_format, read_annotations
 from hearabouts.data.clips import PARTS, Clip, Dataset, Part, labels_of, unify_labels
 from hearabouts.data.sheets import read_sheet
 from hearabouts.data.tables import COLUMNS, read_table
@@ -30,6 +30,8 @@ def read_dataset(data: str | os.PathLike[str]) -> Dataset:
         dataset = audioset.read_audioset(path.parent, [path])
     elif is_audio(path):
         raise HearaboutsError(f"{path} is one recording. Give a folder of class folders, or a table of clips.")
+    elif label_format(path):
+        raise HearaboutsError(f"{path} is an Audacity or Raven label file. Give the folder with it and its recordings.")
     else:
         dataset = _read_with_lists(path)
     if not dataset.clips:

@@ -25,6 +25,7 @@ class Sheet:
     headings: dict[str, str]  # for each column that was found, its heading as `heading_key` gives it
     rows: list[tuple[int, dict[str, str]]]  # row numbers as a spreadsheet shows them
     delimiter: str
+    keys: list[str]  # all its headings
 
     def where(self, number: int) -> str:
         return f"{self.path}, row {number}"
@@ -55,7 +56,7 @@ def read_sheet(path: Path, columns: Columns, required: Sequence[str]) -> Sheet:
                 headings = {name: key for name, key in found.items() if key}
                 missing = [name for name in required if name not in headings]
                 if not missing:
-                    sheet = Sheet(path, headings, [], delimiter)
+                    sheet = Sheet(path, headings, [], delimiter, keys)
                     _fill(sheet, keys, rows)
                     return sheet
                 nearest = max(nearest, (len(headings), len(header), header, missing), key=lambda n: n[:2])

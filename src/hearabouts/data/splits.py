@@ -46,16 +46,21 @@ def fold_names(dataset: Dataset) -> list[str]:
 
 
 def split_off_test(
-    dataset: Dataset, sounds: Sequence[Sound], test_fold: int | str | None, share: float, seed: int
+    dataset: Dataset,
+    sounds: Sequence[Sound],
+    test_fold: int | str | None,
+    share: float,
+    seed: int,
+    fresh: Sequence[Sound] | None = None,
 ) -> Split:
-    """The data's own test clips, or else `share` of the clips held back by group."""
+    """The data's own test clips, or else `share` of the clips held back by group, from the `fresh` ones alone."""
     own = own_test_clips(dataset, test_fold)
     if own:
         sounds = [sound for sound in sounds if sound.clip.part != "test" or sound.clip in own[0]]
         return with_test(sounds, [sound for sound in sounds if sound.clip in own[0]], own[1])
     if dataset.has_folds and share:  # official folds override groups, so a whole fold is the only clean test set
         return split_off_test(dataset, sounds, fold_names(dataset)[-1], share, seed)
-    rest, test = hold_out(sounds, share, seed)
+    rest, test = hold_out(sounds, share, seed, fresh)
     return by_group(Split(rest, [], test, "held back"), sounds)
 
 
@@ -83,13 +88,13 @@ def by_group(split: Split, sounds: Sequence[Sound]) -> Split:
     return split
 
 
-def split_off_validation(split: Split, share: float, seed: int) -> None:
+def split_off_validation(split: Split, share: float, seed: int, fresh: Sequence[Sound] | None = None) -> None:
     """Move the data's own validation clips, or else `share` by group, out of the training part."""
     own = [sound for sound in split.train if sound.clip.part == "validation"]
     if own and len(own) < len(split.train):
         split.train, split.validation = with_test(split.train, own, "").train, own
     else:
-        split.train, split.validation = hold_out(split.train, share, seed + 1)
+        split.train, split.validation = hold_out(split.train, share, seed + 1, fresh)
 
 
 def unmeasured(split: Split) -> list[str]:
@@ -136,9 +141,12 @@ def _lot(sound: Sound, seed: int) -> int:
     return int(sound.fingerprint, 16) * (0x9E3779B97F4A7C15 + 2 * seed * 0x2545F4914F6CDD1D) % (1 << 64)
 
 
-def hold_out(sounds: Sequence[Sound], share: float, seed: int) -> tuple[list[Sound], list[Sound]]:
-    """Hold out about `share` of each class, in whole units. Every class keeps clips to train on."""
-    candidates = list(_shuffled_units(sounds, seed)) if share else []
+def hold_out(
+    sounds: Sequence[Sound], share: float, seed: int, fresh: Sequence[Sound] | None = None
+) -> tuple[list[Sound], list[Sound]]:
+    """Hold out about `share` of each class, in whole units of `fresh` clips. Every class keeps clips to train on."""
+    allowed = {sound.fingerprint for sound in (sounds if fresh is None else fresh)} if share else set()
+    candidates = [c for c in _shuffled_units(sounds, seed) if all(sounds[i].fingerprint in allowed for i in c[0])]
     total = Counter(label for sound in sounds for label in sound.clip.labels or ("",))
     held: Counter[str] = Counter()
     chosen: set[int] = set()

@@ -68,6 +68,11 @@ def read_table(path: Path, optional: frozenset[str] | None = None) -> Dataset:
         clips = _merge_rows(clips)
     odd = next((clip for clip in clips if len(clip.labels) != 1), None)
     notes = [f"{odd} has {len(odd.labels)} labels, so the data is multi-label."] if odd else []
+    for name in ("label", "group"):
+        if len(rivals := [key for key in COLUMNS[name] if key in sheet.keys]) > 1 and name not in rivals:
+            notes.append(
+                f"Of the columns {some(rivals)}, '{rivals[0]}' is taken as the {name}. To choose, name one '{name}'."
+            )
     return Dataset(path, layout, clips, multi_label=odd is not None, notes=notes)
 
 

@@ -14,7 +14,7 @@ from hearabouts.data.clips import targets
 from hearabouts.data.splits import units
 from hearabouts.evaluation.metrics import Figures, figures, precision_interval
 from hearabouts.storage import replacing
-from hearabouts.text import cell, percent, table
+from hearabouts.text import cell, counted, percent, table
 
 
 @dataclass
@@ -122,10 +122,10 @@ def measure(scored: Scored, split: str, caveats: Sequence[str], heard_devices: S
 
 
 LEFT_OUT = {
-    "seen": "the model was trained or selected on them",
-    "seen_group": "the model was trained on other clips of their group",
-    "silent": "they are digital silence",
-    "unreadable": "they cannot be read",
+    "seen": "that the model was trained or selected on",
+    "seen_group": "from groups that the model was trained on",
+    "silent": "of digital silence",
+    "unreadable": "that cannot be read",
 }
 
 
@@ -157,7 +157,9 @@ def figures_table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def remarks(plain: Mapping[str, Any]) -> list[str]:
-    left_out = (f"{count:,} clips are left out: {LEFT_OUT[why]}." for why, count in plain["left_out"].items() if count)
+    left_out = (
+        f"Left out: {counted(count, 'clip')} {LEFT_OUT[why]}." for why, count in plain["left_out"].items() if count
+    )
     return [*left_out, *plain["caveats"]]
 
 

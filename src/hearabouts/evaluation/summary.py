@@ -37,11 +37,7 @@ def summary(card: Card) -> str:
         notes.append(
             "There were too few clips to learn what is unlike them, so only --min-score marks sounds as unsure."
         )
-    notes += (
-        f"{training[why]} clips or files were {why}, and were left out."
-        for why in ("silent", "unreadable")
-        if training.get(why)
-    )
+    notes += (f"Left out as {why}: {training[why]}." for why in ("silent", "unreadable") if training.get(why))
     return "\n\n".join([*parts, "\n".join(map(one_line, notes))]).rstrip()
 
 

@@ -18,7 +18,7 @@ from hearabouts.model.runtimes import Runner
 T = TypeVar("T")
 Heard = tuple[np.ndarray, ...]  # the windows' votes, then the member's outputs, a row for each window
 
-CPU_BATCH = 16 * SAMPLE_RATE
+CPU_BATCH = 32 * SAMPLE_RATE
 GPU_BATCH = 160 * SAMPLE_RATE
 _LONG_WINDOW = 4 * SAMPLE_RATE  # it fills a processor's caches alone, and gains nothing from a batch
 _MOST_SOUNDS = 64

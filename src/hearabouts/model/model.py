@@ -242,6 +242,8 @@ def _recording(audio: Any, sample_rate: int | None, every_s: float | None) -> Re
     if not isinstance(audio, str | os.PathLike):
         if isinstance(audio, list | tuple) and audio and isinstance(audio[0], str | os.PathLike):
             raise UsageError("This takes one recording. For several, use predict_files.")
+        if not hasattr(audio, "__len__"):
+            raise UsageError(f"This takes a path, an array or a tensor, not {type(audio).__name__}.")
         return Recording(None, pieces(array_blocks(audio, sample_rate), every_s))
     if Path(audio).is_dir():
         raise UsageError(f"{audio} is a folder. For folders, use predict_files.")
@@ -252,7 +254,7 @@ def _recording(audio: Any, sample_rate: int | None, every_s: float | None) -> Re
 
 def check_settings(every_s: float | None, min_score: float | None) -> None:
     if every_s is not None and not MIN_EVERY_S <= every_s < 1e9:
-        raise UsageError(f"Stretches must be at least {MIN_EVERY_S} s long, not {every_s}.")
+        raise UsageError(f"Stretches must be finite, and at least {MIN_EVERY_S} s long, not {every_s}.")
     if min_score is not None and not 0 <= min_score <= 1:
         raise UsageError(f"The lowest score must be between 0 and 1, not {min_score}.")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from hearabouts.audio.decode import stated_seconds
-from hearabouts.audio.files import find_audio, is_audio
+from hearabouts.audio.files import find_audio
 from hearabouts.errors import AudioError, HearaboutsError, UsageError
 from hearabouts.machine import cache_dir
 from hearabouts.model.model import Model, check_settings
@@ -21,9 +21,12 @@ from hearabouts.output.cluster import predictions
 from hearabouts.output.examples import Examples, check_folder, safe_name
 from hearabouts.output.journal import Journal, check_same_job
 from hearabouts.output.tally import Tally
+from hearabouts.output.targets import check_outputs
 from hearabouts.output.timeline import check_smoothing, natural_stretch, refine
 from hearabouts.progress import Progress, log
-from hearabouts.storage import check_outputs, digest, locked, partial_of, replacing, stamp
+from hearabouts.storage import digest, locked, partial_of, replacing, stamp
+
+_JOURNAL = "journal.jsonl"
 
 
 @dataclass
@@ -58,7 +61,7 @@ class PredictJob:
             journal = None
             if self.output and (self.output.is_file() or self.output.is_dir() or not self.output.exists()):
                 stack.enter_context(locked(partial_of(self.output), self.output))
-                path = partial_of(self.output) / "journal.jsonl"
+                path = partial_of(self.output) / _JOURNAL
                 if self.resume and not path.exists() and self._was_finished(names, form):
                     log.info("%s is already finished.", self.output)
                     return []
@@ -90,9 +93,17 @@ class PredictJob:
             raise UsageError(f"Name the plot .png, .svg, .pdf or .jpg, not '{self.plot.name}'.")
         if self.plot and names[1:]:
             raise UsageError(f"--plot draws one recording, not {len(names)}.")
-        if self.output and is_audio(self.output):
-            raise UsageError(f"{self.output} is the name of a recording. Choose another name for the output.")
-        check_outputs([self.output, self.summary, self.plot], names, self.model.path)
+        check_outputs([self.output, self.summary, self.plot], names, self.model.path, self._own_output())
+
+    def _own_output(self) -> Path | None:
+        """The output, if it is a folder of label files or is as an earlier job left it."""
+        path = self.output
+        if path is None or not path.is_file() or (partial_of(path) / _JOURNAL).exists():
+            return path
+        with suppress(OSError):
+            if json.loads(self._receipt().read_text())["output"] == digest(stamp(path)):
+                return path
+        return None
 
     def _rows(self, names: list[str], journal: Journal | None, errors: list[str]) -> Iterator[Prediction]:
         todo = [name for name in names if not journal or name not in journal.finished]
@@ -174,7 +185,9 @@ class PredictJob:
 
     def _remember(self, names: list[str], form: str, errors: list[str]) -> None:
         with suppress(OSError), replacing(self._receipt()) as temporary:
-            temporary.write_text(json.dumps({"job": self._identity(form), "done": not errors and self._done(names)}))
+            written = self.output and self.output.exists() and digest(stamp(self.output))
+            receipt = {"job": self._identity(form), "done": not errors and self._done(names), "output": written}
+            temporary.write_text(json.dumps(receipt))
 
     def _was_finished(self, names: list[str], form: str) -> bool:
         if not (self.output and self.output.exists()):

@@ -15,9 +15,10 @@ from hearabouts.errors import AudioError, UsageError
 from hearabouts.model.model import Model, check_settings
 from hearabouts.model.prediction import Prediction
 from hearabouts.output.cluster import predictions
+from hearabouts.output.targets import check_outputs
 from hearabouts.progress import Progress, log
-from hearabouts.storage import check_outputs, replacing
-from hearabouts.text import cell
+from hearabouts.storage import replacing
+from hearabouts.text import cell, counted
 
 Place = tuple[str, float, float]
 
@@ -73,7 +74,7 @@ def _audible(rows: Iterable[Prediction], files: int) -> Iterator[Prediction]:
         if row.embedding is not None:
             yield row
     if silent:
-        log.warning("%d files or stretches are digital silence, and have no row.", silent)
+        log.warning("Digital silence has no embedding: %s left out.", counted(silent, "row"))
 
 
 def _write_matrix(out: IO[bytes], raw: IO[bytes], rows: int, size: int) -> None:

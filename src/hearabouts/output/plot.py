@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -20,7 +21,7 @@ from hearabouts.text import one_line
 
 _MOST_LANES = 24
 _OTHERS, _SILENT = ("other classes",), ("silent",)  # tuples, so that no label can be mistaken for them
-_UNSURE = {"facecolor": "#eeeeee", "edgecolor": "#777777", "hatch": "////", "linewidth": 0}
+_UNSURE: dict[str, Any] = {"facecolor": "#eeeeee", "edgecolor": "#777777", "hatch": "////", "linewidth": 0}
 
 
 def draw_timeline(rows: Sequence[Prediction], labels: Sequence[str], path: Path) -> None:
@@ -58,7 +59,7 @@ def draw_timeline(rows: Sequence[Prediction], labels: Sequence[str], path: Path)
     bottom.spines[["top", "right"]].set_visible(False)
     figure.legend(
         handles=[Patch(label="unsure: only the best guess", **_UNSURE)], loc="outside lower right", frameon=False
-    )  # type: ignore[arg-type]
+    )
     with replacing(path) as temporary, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks is drawn as boxes
         figure.savefig(temporary, format=path.suffix[1:].lower())

@@ -9,9 +9,10 @@ import jinja2
 from hearabouts.evaluation.results import Evaluation, remarks
 from hearabouts.model.folder import EPOCHS
 from hearabouts.model.model import Model
+from hearabouts.output.targets import check_outputs
 from hearabouts.report import findings
 from hearabouts.report.media import picture_and_sound
-from hearabouts.storage import check_outputs, replacing
+from hearabouts.storage import replacing
 from hearabouts.text import one_line, percent
 from hearabouts.version import __version__
 

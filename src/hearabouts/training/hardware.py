@@ -16,6 +16,7 @@ from torch import distributed
 
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.machine import cpu_count
+from hearabouts.text import counted
 
 T = TypeVar("T")
 _PATIENCE = timedelta(days=2)  # the others wait while the first process decodes, validates and exports
@@ -29,7 +30,7 @@ class Hardware:
     processes: int = 1
 
     def __str__(self) -> str:
-        name = f"{torch.get_num_threads()} CPU threads" if self.device.type == "cpu" else str(self.device)
+        name = counted(torch.get_num_threads(), "CPU thread") if self.device.type == "cpu" else str(self.device)
         many = f", in each of {self.processes} processes" if self.processes > 1 else ""
         return f"{name} in {'bfloat16' if self.bfloat16 else 'float32'}{many}"
 

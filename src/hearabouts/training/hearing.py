@@ -52,7 +52,7 @@ class Windows:
         return Hearing.of(pools)
 
     def _batches(self) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
-        samples = 2 * CPU_BATCH if self.hardware.device.type == "cpu" else 2 * GPU_BATCH
+        samples = CPU_BATCH if self.hardware.device.type == "cpu" else 2 * GPU_BATCH
         pieces = ((owner, trim(piece.samples)) for owner, sound in enumerate(self.sounds) for piece in sound.pieces())
         while chunk := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
             for length, found in windows_by_length([sound for _, sound in chunk], self.window).items():

@@ -28,7 +28,7 @@ class Norms:
         self._hardware = Hardware(task.hardware.device, task.hardware.bfloat16)  # this process alone
         rng = np.random.default_rng(task.seed)
         count = min(max(_FEWEST, len(sounds) // 4), _MOST)
-        drawn = [sounds[index] for index in np.resize(rng.permutation(len(sounds)), count)]
+        drawn = [sounds[index] for index in np.resize(rng.permutation(len(sounds)), count).tolist()]
         shape = replace(spec, batch_size=max(8, round(_BATCH / max(1, spec.max_window_s))), min_steps=1)
         crops = Crops(drawn, task.truth(drawn), shape, samples(spec.max_window_s), task.balances, self._hardware)
         batches = zip(range(math.ceil(count / crops.batch)), crops.epoch(rng), strict=False)

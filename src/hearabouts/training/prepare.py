@@ -47,7 +47,11 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
     if len(new) < len(split.test):
         split.notes.append(f"{len(split.test) - len(new)} test clips are left out: the --init model has seen them.")
         split.test = new
-    trained = set(label_list(dataset, [sound.clip for sound in split.train]))
+    trained = set(labels_of([sound.clip for sound in split.train]))
+    if len(trained) < 2:
+        raise HearaboutsError(
+            f"Without its test clips, {dataset.source} has fewer than two classes to train on. Add clips."
+        )
     if lacking := [label for label in labels_of([sound.clip for sound in split.test]) if label not in trained]:
         split.caveats.append(f"These classes have test clips but no training clips: {some(lacking, 10)}.")
     if task.recipe.select_on == "test":
@@ -61,10 +65,7 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
         if len(labels_of([sound.clip for sound in fresh])) < len(trained):
             split.notes.append("The --init model has seen some validation clips, so checkpoints may be chosen poorly.")
             fresh = split.train
-        known = without_clips(split.train, " ".join(sound.fingerprint for sound in fresh))
-        split.train = fresh
-        split_off_validation(split, share, task.seed)
-        split.train = [*split.train, *known]
+        split_off_validation(split, share, task.seed, fresh)
         if not split.validation:
             split.notes.append("There are no validation clips, so each member is kept at its last epoch.")
     for note in (*split.notes, *unmeasured(split)):
