@@ -116,11 +116,12 @@ def pretraining():
 
 
 def best():
-    """All of ESC-50 on a GPU. Without one, a brief run on ESC-10 shows only that the recipe trains."""
+    """All of ESC-50 on a GPU. Without one, one epoch on ESC-10 shows only that the recipe trains."""
     import torch
 
     started, gpu = time.monotonic(), torch.cuda.is_available()
-    trained = train("best", esc50() if gpu else esc10(), "best", minutes=None if gpu else 4)
+    trained = train("best", esc50() if gpu else esc10(), "best", settings={} if gpu else {"epochs": 1})
+    print((trained.path / "epochs.csv").read_text() * (not gpu))
     print(f"{trained.evaluation}\n{time.monotonic() - started:.0f} s")
 
 

@@ -6,7 +6,7 @@ import torch
 from sounds import RATE, add_chunk, encode, read, sound, write
 
 from hearabouts.audio.arrays import array_blocks
-from hearabouts.audio.decode import native_blocks
+from hearabouts.audio.decode import native_blocks, resample
 from hearabouts.audio.files import find_audio
 from hearabouts.audio.pieces import pieces
 from hearabouts.errors import AudioError, UsageError
@@ -181,7 +181,7 @@ def test_clutter_and_link_loops_are_ignored(tmp_path):
 )
 def test_an_array_is_the_same_as_its_file(tmp_path, convert):
     whole = (np.stack([sound(kind, rate=44_100) for kind in ("hum", "chirp")], 1) * 32767).astype(np.int16)
-    (piece,) = pieces(array_blocks(convert(whole), 44_100))
+    (piece,) = pieces(resample(array_blocks(convert(whole), 44_100)))
     np.testing.assert_allclose(piece.samples, read(write(tmp_path / "a.wav", whole, 44_100)), atol=1e-6)
 
 

@@ -45,7 +45,7 @@ def test_a_stretch_scores_the_same_as_that_stretch_cut_out(model, tmp_path):
     samples = sound("hum", 12, rate=44_100) * np.linspace(0, 3, 12 * 44_100) + sound("hiss", 12, rate=44_100)
     rows = list(model.timeline(write(tmp_path / "all.wav", samples / 2, 44_100), 4))
     cuts = [model.predict(write(tmp_path / "cut.wav", part / 2, 44_100)) for part in np.split(samples, 3)]
-    np.testing.assert_allclose(list(map(values, rows)), list(map(values, cuts)), atol=0.01)
+    np.testing.assert_allclose(list(map(values, rows)), list(map(values, cuts)), atol=1e-6)
 
 
 def test_smoothing_outvotes_a_blip_but_stops_at_the_end_of_a_file():

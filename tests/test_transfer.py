@@ -74,9 +74,9 @@ def test_new_clips_and_fixed_labels_embed_only_what_is_new(frozen, frozen_recipe
     group = next(row[2] for row in rows if row[2] not in {s.clip.group for s in frozen.evaluation.scored.sounds})
     rows.append((write(tmp_path / "new.wav", sound("hiss", seed=31_337)), "hiss", group))
     table = write_table(tmp_path / "t.csv", [("file", "label", "group"), *rows])
-    stored, store = [], embeddings.Embeddings._store
+    stored, store = [], embeddings.Embeddings.store
     monkeypatch.setattr(
-        embeddings.Embeddings, "_store", lambda own, s, *a: (stored.append(s.clip.path.name), store(own, s, *a))
+        embeddings.Embeddings, "store", lambda own, s, *a: (stored.append(s.clip.path.name), store(own, s, *a))
     )
     assert hearabouts.train(table, tmp_path / "m", frozen_recipe).predict(sound("hum"), RATE).label == "drone"
     assert stored == ["new.wav"] * 4

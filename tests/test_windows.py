@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sounds import RATE
 
+from hearabouts.audio.decode import resample
 from hearabouts.audio.pieces import PIECE, pieces, spans
 from hearabouts.audio.spectrogram import Spectrogram, height_of
 from hearabouts.audio.windows import split_windows, trim
@@ -49,6 +50,12 @@ def test_pieces_hold_every_sample_once_and_stretches_end_on_time(size, every, bl
     assert ends[-1] == size
     assert ends[:-1] == [round(k * every * RATE) for k in range(1, len(ends))]
     assert every or len(ends) == 1
+
+
+@given(st.sampled_from([8000, 22_050, 44_100]), st.sampled_from([0.05, 0.1, 0.333, 1]), st.integers(500, 50_000))
+def test_resampling_stretch_by_stretch_loses_no_time(rate, every, block):
+    found = resample(((part, rate) for part in blocks(ramp(3 * rate), block)), every)
+    assert sum(map(len, found)) == 3 * RATE
 
 
 def test_two_milliseconds_more_make_no_stretch_of_their_own():

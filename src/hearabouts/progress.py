@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 log = logging.getLogger("hearabouts")
 
@@ -12,6 +13,16 @@ def duration(seconds: float) -> str:
     if seconds < 5400:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
+
+
+def quickest(work: Callable[[], object], times: int) -> float:
+    """The seconds of the quickest of some runs: the first ones pay for setting up."""
+    taken = []
+    for _ in range(times):
+        started = time.monotonic()
+        work()
+        taken.append(time.monotonic() - started)
+    return max(min(taken), 1e-9)
 
 
 class Progress:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from hearabouts.audio import Samples
-from hearabouts.audio.decode import MAX_CHANNELS, checked, resample
+from hearabouts.audio.decode import MAX_CHANNELS, Block, checked
 from hearabouts.errors import AudioError, UsageError
 
 _BLOCK_FRAMES = 1 << 18
 
 
-def array_blocks(samples: Any, sample_rate: int | None) -> Iterator[Samples]:
-    """Stream an array or a torch tensor as `decode` streams a file. Channels may come first or last."""
+def array_blocks(samples: Any, sample_rate: int | None) -> Iterator[Block]:
+    """Stream an array or a torch tensor as `native_blocks` streams a file. Channels may come first or last."""
     if sample_rate is None:
         raise UsageError("An array needs its rate: predict(samples, sample_rate=48_000).")
     if hasattr(samples, "detach"):
@@ -24,7 +24,7 @@ def array_blocks(samples: Any, sample_rate: int | None) -> Iterator[Samples]:
         raise UsageError(f"Samples of type {array.dtype} have no known full scale. Pass floats, int16 or int32.")
     blocks = ((_as_float(array[at : at + _BLOCK_FRAMES]), sample_rate) for at in range(0, len(array), _BLOCK_FRAMES))
     try:
-        yield from resample(checked(blocks))
+        yield from checked(blocks)
     except AudioError as error:
         raise AudioError(f"The array cannot be used: {error}.") from error
 

@@ -12,7 +12,8 @@ from hearabouts.data.splits import BY_FILE, own_test_clips
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.evaluation.results import Evaluation, Scored, measure
 from hearabouts.evaluation.seen import without_clips, without_groups
-from hearabouts.model.model import Model, Recording, as_model
+from hearabouts.model.model import Model, as_model
+from hearabouts.model.recording import Recording
 from hearabouts.progress import Progress, log
 
 SELECTED_ON_TEST = "The model was selected on these test clips, as in the paper, so the figures are optimistic."

@@ -1,12 +1,11 @@
 """A trained model: from recordings to predictions and embeddings."""
 
-import itertools
 import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,8 @@ from typing import Any
 import numpy as np
 
 from hearabouts.audio import SAMPLE_RATE, Samples
-from hearabouts.audio.arrays import array_blocks
-from hearabouts.audio.clock import Stamp, read_stamp
-from hearabouts.audio.decode import decode
 from hearabouts.audio.files import find_audio
-from hearabouts.audio.pieces import Piece, pieces
+from hearabouts.audio.pieces import Piece
 from hearabouts.errors import AudioError, UsageError
 from hearabouts.machine import cpu_count, map_ahead
 from hearabouts.model.card import read_card, verified
@@ -26,6 +22,7 @@ from hearabouts.model.engine import Listener, listen
 from hearabouts.model.familiarity import Reference, familiarity, signals
 from hearabouts.model.members import open_members
 from hearabouts.model.prediction import Prediction
+from hearabouts.model.recording import Recording
 from hearabouts.model.runtimes import choose_engine
 from hearabouts.model.scores import Pool, member_scores, team_scores
 from hearabouts.storage import digest
@@ -33,29 +30,6 @@ from hearabouts.storage import digest
 MIN_EVERY_S = 0.05
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 OnError = Callable[[str, AudioError], None]
-
-
-@dataclass
-class Recording:
-    """A source of sound, cut into pieces."""
-
-    name: str | None
-    pieces: Iterable[Piece]
-    stamp: Stamp | None = None
-    error: AudioError | None = field(default=None, init=False)
-
-    @classmethod
-    def from_file(cls, path: Path, name: str, every_s: float | None = None, skip: int = 0) -> "Recording":
-        """Decodes the first piece now and the rest when asked. The first `skip` stretches are passed over."""
-        stream = pieces(decode(path, name), every_s)
-        try:
-            while skip and (piece := next(stream, None)):
-                skip -= piece.last
-            return cls(name, itertools.chain(list(itertools.islice(stream, 1)), stream), read_stamp(path, name))
-        except AudioError as error:
-            recording = cls(name, [])
-            recording.error = error
-            return recording
 
 
 class Model:
@@ -109,11 +83,11 @@ class Model:
     ) -> Iterator[Prediction]:
         """An answer for each `every_s` seconds of a file or an array, in constant memory."""
         check_settings(every_s, min_score)
-        return self.answer([_recording(audio, sample_rate, every_s)], min_score)
+        return self.answer([Recording.of(audio, sample_rate, every_s)], min_score)
 
     def embed(self, audio: Any, sample_rate: int | None = None) -> np.ndarray:
         """The members' embeddings of a file or an array, joined into one vector."""
-        (prediction,) = self.answer([_recording(audio, sample_rate, None)], embed=True)
+        (prediction,) = self.answer([Recording.of(audio, sample_rate, None)], embed=True)
         if prediction.embedding is None:
             raise AudioError(f"{prediction.file or 'The array'} is digital silence, which has no embedding.")
         return prediction.embedding
@@ -159,7 +133,10 @@ class Model:
             if piece is None:
                 assert recording.error
                 stretch = None
-                on_error(recording.name or "", recording.error) if on_error else errors.append(recording.error)
+                if on_error:
+                    on_error(recording.name or "", recording.error)
+                else:
+                    errors.append(recording.error)
                 continue
             stretch = stretch or _Stretch(piece.start, self._pools())
             stretch.add(piece.samples)
@@ -236,20 +213,6 @@ def _flatten(recordings: Iterable[Recording]) -> Iterator[tuple[tuple[Recording,
             recording.error = error
         if recording.error:
             yield (recording, None), np.zeros(0, np.float32)
-
-
-def _recording(audio: Any, sample_rate: int | None, every_s: float | None) -> Recording:
-    if not isinstance(audio, str | os.PathLike):
-        if isinstance(audio, list | tuple) and audio and isinstance(audio[0], str | os.PathLike):
-            raise UsageError("This takes one recording. For several, use predict_files.")
-        if not hasattr(audio, "__len__"):
-            raise UsageError(f"This takes a path, an array or a tensor, not {type(audio).__name__}.")
-        return Recording(None, pieces(array_blocks(audio, sample_rate), every_s))
-    if Path(audio).is_dir():
-        raise UsageError(f"{audio} is a folder. For folders, use predict_files.")
-    if sample_rate is not None:
-        raise UsageError("A file carries its own rate. Pass sample_rate only with an array.")
-    return Recording.from_file(Path(audio), os.fspath(audio), every_s)
 
 
 def check_settings(every_s: float | None, min_score: float | None) -> None:

@@ -1,10 +1,9 @@
 """Time: how long a run will take, and how `--minutes` is shared out."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from hearabouts.audio import SAMPLE_RATE
@@ -12,6 +11,7 @@ from hearabouts.data.cache import Sound
 from hearabouts.data.splits import Split
 from hearabouts.errors import UsageError
 from hearabouts.model.probe import probe
+from hearabouts.progress import duration, log, quickest
 from hearabouts.training.crops import epoch_shape
 from hearabouts.training.forms import CHECK_S
 from hearabouts.training.hardware import Hardware
@@ -21,6 +21,8 @@ from hearabouts.training.task import Task, samples
 from hearabouts.training.to_onnx import Whole
 
 REFERENCE_CLIPS = 256  # of a trained member, one window each
+_FROZEN_FINISHING_S = 8.0  # for each frozen member
+_FROZEN_HEARING = 0.012  # its seconds for each second of test audio
 
 
 @dataclass
@@ -46,11 +48,11 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
     try:
         with torch.no_grad():
             whole(torch.from_numpy(probe(samples(spec.min_window_s))))
-            hearing = _timed(lambda: whole(windows), 2) / (windows.numel() / SAMPLE_RATE)
+            hearing = quickest(lambda: whole(windows), 2) / (windows.numel() / SAMPLE_RATE)
         step = Step(net, spec, alone, task.multi_label, set())
         crops = torch.from_numpy(probe(samples(spec.crop_s), count)).to(alone.device)
         targets = torch.zeros(count, len(task.labels), device=alone.device)
-        step_s = _timed(lambda: float(step(crops, targets, spec.rate)), 3 if on_cpu else 8) / count * batch
+        step_s = quickest(lambda: float(step(crops, targets, spec.rate)), 3 if on_cpu else 8) / count * batch
     except torch.OutOfMemoryError:
         raise
     except (RuntimeError, ValueError) as error:
@@ -70,14 +72,20 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
     )
 
 
-def _timed(work: Callable[[], object], times: int) -> float:
-    """The quickest of some runs: the first ones pay for setting up."""
-    taken = []
-    for _ in range(times):
-        started = time.monotonic()
-        work()
-        taken.append(time.monotonic() - started)
-    return float(np.min(taken))
+def plan(task: Task, split: Split, deadline: float | None, refit: bool) -> float | None:
+    """Say how long training will take. With a deadline, give the time at which it must make way for export."""
+    paces = [rehearse(task, name, split) for name in task.trained]
+    finishing = 2 + sum(pace.finishing_s for pace in paces)
+    finishing += len(task.frozen) * (_FROZEN_FINISHING_S + _FROZEN_HEARING * seconds_of(split.test))
+    left = sum(pace.training_s for pace in paces) * (1 + refit)
+    if deadline is not None:
+        left = deadline - finishing - time.monotonic()
+    if paces and left < 0:
+        log.warning("Export and checks take about %s, which leaves hardly any time to train.", duration(finishing))
+    if paces:
+        expected = duration(max(left, 0) + finishing)
+        log.info("Training on %s. Expected duration: about %s (--minutes sets it).", task.hardware, expected)
+    return None if deadline is None else deadline - finishing
 
 
 def share_of(deadline: float | None, mine: float, others: float) -> float | None:

@@ -14,15 +14,18 @@ from hearabouts.audio import Samples
 from hearabouts.audio.windows import trim
 from hearabouts.data.cache import Sound
 from hearabouts.errors import HearaboutsError
-from hearabouts.machine import cache_dir, forget_unused
+from hearabouts.machine import cache_dir, cpu_count, forget_unused
 from hearabouts.model.engine import listen
-from hearabouts.progress import Progress
+from hearabouts.model.probe import probe
+from hearabouts.progress import Progress, quickest
 from hearabouts.storage import digest, replacing
 from hearabouts.training.augment import Augment
 from hearabouts.training.generators import Generator
 from hearabouts.training.responses import response_bank
 
 _LARGEST = float(np.finfo(np.float16).max)
+
+Job = tuple[Sound, int]  # a clip, and which view of it
 
 
 class Embeddings:
@@ -31,6 +34,7 @@ class Embeddings:
     def __init__(self, generator: Generator) -> None:
         self.generator, spec = generator, generator.spec
         self._folder = cache_dir("embeddings")
+        forget_unused(self._folder)
         own = response_bank(spec.device_responses).sum(1).tolist() if spec.device_responses else None
         self._clean = digest(generator.key, generator.method)
         settings = (spec.speed, spec.device_share, own, spec.gain_db, spec.noise_db)
@@ -50,25 +54,7 @@ class Embeddings:
                 lacking[sound.fingerprint] = sound
         return list(lacking.values())
 
-    def compute(self, jobs: Sequence[tuple[Sound, int]], progress: Progress, deadline: float = math.inf) -> None:
-        """Embed these (sound, view) pairs into the cache, as many as the deadline allows."""
-        if not jobs:
-            return
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # the engine has the processors; augmentation is the small part
-        try:
-            rows, in_time = [], itertools.takewhile(lambda _: time.monotonic() < deadline, jobs)
-            for (sound, view, last), heard in listen([self.generator.listener()], self._pieces(in_time)):
-                rows += [np.column_stack(heard[0][:2])] if heard else []
-                if last:
-                    self._store(sound, view, np.concatenate(rows) if rows else np.column_stack(self.read(sound, 0)))
-                    progress.advance()
-                    rows = []
-        finally:
-            torch.set_num_threads(threads)
-        forget_unused(self._folder)
-
-    def _store(self, sound: Sound, view: int, rows: np.ndarray) -> None:
+    def store(self, sound: Sound, view: int, rows: np.ndarray) -> None:
         if not np.isfinite(rows).all():
             raise HearaboutsError(
                 f"'{self.generator.member.name}' gives an embedding that is not a number for {sound.clip}."
@@ -77,17 +63,53 @@ class Embeddings:
         with replacing(self._path(sound, view)) as temporary, temporary.open("wb") as file:
             np.save(file, rows.clip(-_LARGEST, _LARGEST).astype(np.float16))
 
-    def _pieces(self, jobs: Iterable[tuple[Sound, int]]) -> Iterator[tuple[tuple[Sound, int, bool], Samples]]:
-        augment = Augment(self.generator.spec, torch.device("cpu"))
+    def _path(self, sound: Sound, view: int) -> Path:
+        return self._folder / f"{self._augmented if view else self._clean}-{sound.fingerprint}-{view}.npy"
+
+
+class Work:
+    """The embeddings that one member still lacks: of all clips as they are, and of the training clips' views."""
+
+    def __init__(self, embeddings: Embeddings, train: Sequence[Sound], others: Sequence[Sound]) -> None:
+        self.embeddings, self._spec = embeddings, embeddings.generator.spec
+        self.clean = [(sound, 0) for sound in embeddings.missing([*train, *others], 0)]
+        self.views = [(s, view) for view in range(1, 1 + self._spec.views) for s in embeddings.missing(train, view)]
+        if self.clean or self.views:
+            self._listener = embeddings.generator.listener()
+            batch = [(None, probe(self._listener.window[1])[0])] * 2 * cpu_count()
+            self._window_s = quickest(lambda: list(listen([self._listener], batch)), 2) / len(batch)
+
+    def seconds(self, jobs: Sequence[Job]) -> float:
+        """About how long these will take."""
+        return sum(self._window_s * math.ceil(sound.size / self._listener.window[1]) for sound, _ in jobs)
+
+    def run(self, jobs: Sequence[Job], progress: Progress, deadline: float = math.inf) -> bool:
+        """Embed into the cache. False if the deadline came first."""
+        if not jobs:
+            return True
+        threads, rows, done = torch.get_num_threads(), [], 0
+        torch.set_num_threads(1)  # the engine has the processors; augmentation is the small part
+        try:
+            in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, jobs)
+            for (job, last), heard in listen([self._listener], self._pieces(in_time)):
+                rows += [np.column_stack(heard[0][:2])] if heard else []
+                if last:  # a view that came out silent is replaced by the clip itself
+                    found = np.concatenate(rows) if rows else np.column_stack(self.embeddings.read(job[0], 0))
+                    self.embeddings.store(*job, found)
+                    progress.advance(self.seconds([job]))
+                    rows, done = [], done + 1
+        finally:
+            torch.set_num_threads(threads)
+        return done == len(jobs)
+
+    def _pieces(self, jobs: Iterable[Job]) -> Iterator[tuple[tuple[Job, bool], Samples]]:
+        augment, name = Augment(self._spec, torch.device("cpu")), self.embeddings.generator.member.name
         for sound, view in jobs:
-            rng = np.random.default_rng([int(sound.fingerprint, 16), view, *self.generator.member.name.encode()])
+            rng = np.random.default_rng([int(sound.fingerprint, 16), view, *name.encode()])
             for piece in sound.pieces():
                 samples = trim(piece.samples)
                 if view and len(samples) > 1:
                     size = len(samples)
                     source = np.resize(np.roll(samples, rng.integers(size)), (1, augment.source_size(size)))
                     samples = augment(torch.from_numpy(source), torch.zeros(1, 1), size, rng)[0][0].numpy()
-                yield (sound, view, piece.last), samples
-
-    def _path(self, sound: Sound, view: int) -> Path:
-        return self._folder / f"{self._augmented if view else self._clean}-{sound.fingerprint}-{view}.npy"
+                yield ((sound, view), piece.last), samples

@@ -18,10 +18,10 @@ from hearabouts.evaluation.search import best_combination
 from hearabouts.model.card import Team
 from hearabouts.model.familiarity import Reference
 from hearabouts.model.scores import member_scores, team_scores, to_logits
-from hearabouts.progress import Progress, log
+from hearabouts.progress import Progress, duration, log
 from hearabouts.training.budget import REFERENCE_CLIPS, share_of
 from hearabouts.training.checkpoints import Store
-from hearabouts.training.embeddings import Embeddings
+from hearabouts.training.embeddings import Embeddings, Work
 from hearabouts.training.fitted import Fitted, Frozen, Trained
 from hearabouts.training.generators import generator_of
 from hearabouts.training.loop import train_member
@@ -82,22 +82,19 @@ class Fitter:
 
     def embed(self, train: Sequence[Sound], others: Sequence[Sound], deadline: float | None = None) -> None:
         """Fill the cache of embeddings. Augmented views are dropped if they would not be done by the `deadline`."""
-        clean = {name: [(s, 0) for s in e.missing([*train, *others], 0)] for name, e in self._embeddings.items()}
-        views = {
-            name: [(sound, view) for view in range(1, 1 + e.generator.spec.views) for sound in e.missing(train, view)]
-            for name, e in self._embeddings.items()
-        }
-        first, second = (sum(map(len, jobs.values())) for jobs in (clean, views))
-        progress, started = Progress("Embedding", first + second), time.monotonic()
-        if first + second:
-            log.info("Computing %s embeddings. They are cached, so the next run is quick.", f"{first + second:,}")
-        for name, jobs in clean.items():
-            self._embeddings[name].compute(jobs, progress)
+        works = [Work(embeddings, train, others) for embeddings in self._embeddings.values()]
+        clean, views = sum(work.seconds(work.clean) for work in works), sum(work.seconds(work.views) for work in works)
+        if not clean + views:
+            return
         limit = math.inf if deadline is None else deadline
-        needed = (time.monotonic() - started) / max(first, 1) * second
-        for name, jobs in views.items() if time.monotonic() + needed < limit else ():
-            self._embeddings[name].compute(jobs, progress, limit)
-        if progress.done < first + second:
+        in_time = not views or time.monotonic() + clean + views < limit
+        progress = Progress("Embedding", clean + views * in_time)
+        log.info(
+            "Embedding clips. Expected duration: about %s. The next run finds them cached.", duration(progress.total)
+        )
+        for work in works:
+            work.run(work.clean, progress)
+        if not (in_time and all(work.run(work.views, progress, limit) for work in works)):
             log.warning("There is no time for augmented views, so they are left out.")
             for spec in self.task.frozen.values():
                 spec.views = 0

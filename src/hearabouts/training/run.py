@@ -1,7 +1,6 @@
 """A whole training run: from data to a model folder and its figure."""
 
 import platform
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -18,9 +17,9 @@ from hearabouts.evaluation.seen import seen_in, without_clips, without_groups
 from hearabouts.model.card import CARD, Card, Seen, write_card
 from hearabouts.model.folder import Workplace, check_destination, workplace
 from hearabouts.model.model import Model
-from hearabouts.progress import duration, log
+from hearabouts.progress import log
 from hearabouts.storage import digest, replacing
-from hearabouts.training.budget import rehearse, seconds_of, share_of
+from hearabouts.training.budget import plan, share_of
 from hearabouts.training.fit import Fit, Fitter, learn_unsure
 from hearabouts.training.hardware import hardware
 from hearabouts.training.packing import write_members
@@ -30,7 +29,6 @@ from hearabouts.training.task import Task
 from hearabouts.version import __version__
 
 REFITTED = "This figure is from before the refit. The saved model then also learnt from the test clips, so it has none."
-_FROZEN_FINISHING_S = 8.0, 0.012  # for a member, and for each second of test audio
 
 
 @dataclass
@@ -70,17 +68,8 @@ def run(job: Job) -> Evaluation | None:
         if machine.agree(bool(place) and _claim(job, Workplace(job.output, job.overwrite), identity)):
             log.info("%s is already finished.", job.output)
             return None
-        log.info(
-            "%s: %d classes; %d training, %d validation and %d test clips (%s).",
-            *(
-                job.dataset.layout,
-                len(task.labels),
-                len(split.train),
-                len(split.validation),
-                len(split.test),
-                split.method,
-            ),
-        )
+        sizes = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test"
+        log.info("%s: %d classes; %s clips (%s).", job.dataset.layout, len(task.labels), sizes, split.method)
         evaluation = _fit_and_publish(job, fitter, split, decoded, identity, place)
         machine.wait()
         return evaluation
@@ -90,7 +79,7 @@ def _fit_and_publish(
     job: Job, fitter: Fitter, split: Split, decoded: Decoded, identity: str, place: Workplace | None
 ) -> Evaluation | None:
     task, state = fitter.task, Workplace(job.output, job.overwrite).state
-    deadline = _plan(job, task, split)
+    deadline = plan(task, split, job.deadline, job.refit)
     learnt = decoded.sounds if job.refit else split.train
     fitter.embed(learnt, split.validation, share_of(deadline, 1, bool(task.trained)))
     fit = first = fitter.fit(split, state, share_of(deadline, 1, job.refit))
@@ -129,29 +118,6 @@ def _fit_and_publish(
     write_card(card, folder)
     place.publish()
     return evaluation
-
-
-def _plan(job: Job, task: Task, split: Split) -> float | None:
-    """Say how long the run will take. With `--minutes`, give the time at which training must make way for export."""
-    paces = [rehearse(task, name, split) for name in task.trained]
-    finishing = sum(pace.finishing_s for pace in paces) + 2
-    finishing += len(task.frozen) * (_FROZEN_FINISHING_S[0] + _FROZEN_FINISHING_S[1] * seconds_of(split.test))
-    if job.deadline is None:
-        if paces:
-            expected = sum(pace.training_s for pace in paces) * (1 + job.refit) + finishing
-            log.info(
-                "Training on %s. Expected duration: about %s. --minutes sets another.",
-                task.hardware,
-                duration(expected),
-            )
-        return None
-    left = job.deadline - time.monotonic()
-    if paces and left < finishing:
-        log.warning(
-            "Export and checks alone take about %s, so there is time for hardly any training.", duration(finishing)
-        )
-    log.info("Training on %s. Expected duration: %s, export included.", task.hardware, duration(max(left, finishing)))
-    return job.deadline - finishing
 
 
 def _measure(task: Task, split: Split, scored: Scored) -> Evaluation:

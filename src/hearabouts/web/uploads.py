@@ -10,9 +10,8 @@ from pathlib import Path
 from fastapi import HTTPException, UploadFile
 
 from hearabouts.audio.clock import read_stamp
-from hearabouts.audio.decode import Block, native_blocks, resample, stated_seconds
-from hearabouts.audio.pieces import pieces
-from hearabouts.model.model import Recording
+from hearabouts.audio.decode import Block, native_blocks, stated_seconds
+from hearabouts.model.recording import Recording
 
 _VALUES_A_SECOND = 8 * 48_000  # denser audio uses the limit up sooner, since it costs that much more to decode
 
@@ -25,8 +24,8 @@ class Upload:
     max_seconds: float
 
     def recording(self, every_s: float | None) -> Recording:
-        blocks = resample(self._limited(native_blocks(self.path, self.name)))
-        return Recording(self.name, pieces(blocks, every_s), read_stamp(self.path, self.name))
+        blocks = self._limited(native_blocks(self.path, self.name))
+        return Recording.from_blocks(blocks, self.name, every_s, read_stamp(self.path, self.name))
 
     def check_length(self, seconds: float) -> None:
         if seconds > self.max_seconds:
