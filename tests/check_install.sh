@@ -17,6 +17,6 @@ if env/bin/hearabouts train data -o model 2>said; then exit 1; fi
 grep -F "[train]" said
 
 env/bin/python -m pip uninstall --quiet --yes hearabouts
-install "hearabouts[train] @ git+file://$root"
+install "hearabouts[train] @ git+file://localhost$root"  # older pip wants a host
 env/bin/hearabouts train data -o model --recipe paper --set members=vgg12 --set options.width=0.1 --set epochs=3 >/dev/null
 env/bin/hearabouts predict model data/hum/site9-0/0.wav --format jsonl | grep '"label": "hum"'
