@@ -4,6 +4,7 @@ import torch
 import transformers
 from sounds import RATE, sound
 
+import hearabouts
 from hearabouts.errors import HearaboutsError
 from hearabouts.model.card import Member
 from hearabouts.nets.networks import NETWORKS, build
@@ -94,3 +95,14 @@ def test_ast_equals_the_transformers_implementation(starts, seconds):
 def test_start_weights_of_another_network_are_refused(starts):
     with pytest.raises(HearaboutsError, match="do not fit the network resnet50"):
         build("resnet50", 2, start=starts["whisper"][0])
+
+
+def test_the_audioset_recipe_trains_from_a_folder_of_weights(starts, data, tmp_path, monkeypatch):
+    (tmp_path / "MIT").mkdir()
+    (tmp_path / "MIT/ast-finetuned-audioset-10-10-0.4593").symlink_to(starts["ast"][0])
+    monkeypatch.setenv("HEARABOUTS_WEIGHTS", str(tmp_path))
+    model = hearabouts.train(data, tmp_path / "m", "audioset", settings={"faster_forms": False}, report=False)
+    assert model.evaluation.accuracy > 0.9
+    with torch.no_grad():
+        expected = build("ast", 3, start=starts["ast"][0]).eval()(torch.from_numpy(sound("hum", 3))[None])[0][0]
+    np.testing.assert_allclose(model.embed(sound("hum", 3), RATE), expected, atol=1e-3)
