@@ -199,6 +199,12 @@ def test_trained_and_frozen_members_make_one_team(data, recipe, tmp_path):
     assert list(model.evaluation.members) == ["vgg", "cold"] and model.evaluation.accuracy > 0.9
 
 
+def test_a_generator_without_a_hidden_layer_can_be_trained_too(data, frozen_recipe, tmp_path):
+    settings = ["members=two", "frozen=false", "epochs=4", "faster_forms=false"]
+    model = hearabouts.train(data, tmp_path / "m", frozen_recipe, settings=settings)
+    assert model.card.members[0].epoch and model.evaluation.accuracy > 0.9
+
+
 def test_crossval_scores_every_clip_once_in_grouped_folds(data, frozen_recipe, run):
     found = json.loads(run("crossval", data, "--recipe", frozen_recipe, "--folds", 4, "--json")[1])
     assert (found["clips"], [fold["clips"] for fold in found["folds"].values()]) == (72, [18] * 4)

@@ -94,6 +94,9 @@ class Task:
         pretrained = {key for key in net.state_dict() if spec.start and key.startswith("trunk.")}
         if isinstance(net, Network):
             net.spectral = SpectralAugment(spec)
+            if isinstance(net.embed, nn.Identity) and not spec.frozen:
+                # Thousands of uncentred features would throw a new classifier about.
+                net.embed = nn.BatchNorm1d(net.trunk.size, affine=False)
             if self.multi_label:  # most labels are absent from most clips; start by saying so
                 nn.init.constant_(net.classifier.bias, -float(np.log(len(self.labels))))
         if (source := self.source(name)) and self.parent:
