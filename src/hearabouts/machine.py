@@ -1,4 +1,4 @@
-"""What this machine offers: processors and a place for caches."""
+"""What this machine offers: processors, memory and a place for caches."""
 
 import math
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,6 +26,20 @@ def cpu_count(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota.isdigit():
                 count = min(count, math.ceil(int(quota) / int(period)))
     return count
+
+
+def glibc() -> Any:
+    """The C library if it is glibc, whose allocator can be tuned. Otherwise None."""
+    import ctypes
+    import platform
+
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system."""
+    if library := glibc():
+        library.malloc_trim(0)
 
 
 def cache_dir(kind: str) -> Path:

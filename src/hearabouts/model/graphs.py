@@ -1,7 +1,9 @@
 """Editing a member's ONNX graph: `waveform` → `features` → `embedding` → `logits`."""
 
+import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,20 +20,25 @@ def needed_nodes(graph: onnx.GraphProto, source: str, targets: Sequence[str]) ->
     return kept[::-1]
 
 
-def part(model: onnx.ModelProto, source: str, targets: Sequence[str]) -> onnx.ModelProto:
-    """The graph between named tensors."""
+def keep_part(model: onnx.ModelProto, source: str, targets: Sequence[str]) -> onnx.ModelProto:
+    """Cut the graph down to what lies between named tensors. In place, since its weights can be large."""
     graph = model.graph
-    nodes = needed_nodes(graph, source, targets)
-    used = {name for node in nodes for name in node.input}
-    described = {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
-    piece = helper.make_model(
-        helper.make_graph(nodes, "part", [described[source]], [described[name] for name in targets]),
-        opset_imports=model.opset_import,
-        ir_version=model.ir_version,
-    )
-    piece.graph.initializer.extend(tensor for tensor in graph.initializer if tensor.name in used)
-    piece.graph.value_info.extend(value for value in graph.value_info if value.name in used - {source})
-    return piece
+    outputs = {node.output[0] for node in needed_nodes(graph, source, targets)}
+    _keep(graph.node, lambda node: node.output[0] in outputs)
+    used = {name for node in graph.node for name in node.input}
+    _keep(graph.initializer, lambda tensor: tensor.name in used)
+    described = {value.name: copy.deepcopy(value) for value in (*graph.value_info, *graph.input, *graph.output)}
+    _keep(graph.value_info, lambda value: value.name in used and value.name != source)
+    del graph.input[:], graph.output[:]
+    graph.input.append(described[source])
+    graph.output.extend(described[name] for name in targets)
+    return model
+
+
+def _keep(items: Any, wanted: Callable[[Any], bool]) -> None:
+    for index in reversed(range(len(items))):
+        if not wanted(items[index]):
+            del items[index]
 
 
 def front_digest(model: onnx.ModelProto) -> str:

@@ -1,10 +1,7 @@
 """Opening a model's members, each at the fastest precision that is right on this processor."""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -53,30 +50,23 @@ def open_listener(
     batch_samples = 1 if not member.batches else GPU_BATCH if engine == "cuda" else CPU_BATCH
     if not member.front or (fronts is None and precision != "bfloat16"):
         return Listener(member.window, open_runner(engine, lambda: path, precision, key), None, batch_samples)
-    cut = _cutter(path)
-    front = open_runner(engine, lambda: cut("waveform", "features"), key=key and member.front)
-    body = open_runner(engine, lambda: cut("features", ""), precision, key and f"{key} body")
+    front = open_runner(engine, lambda: _cut(path, "waveform", "features"), key=key and member.front)
+    body = open_runner(engine, lambda: _cut(path, "features", ""), precision, key and f"{key} body")
     return Listener(
         member.window, body, front if fronts is None else fronts.setdefault(member.front, front), batch_samples
     )
 
 
-def _cutter(path: Path) -> Callable[[str, str], bytes]:
-    """Cuts parts from a graph, which is read only if a part is asked for: to a tensor, or else to its outputs."""
+def _cut(path: Path, source: str, target: str) -> bytes:
+    """The part of a graph from `source` to `target`, or else to its outputs."""
+    import onnx
 
-    @cache
-    def whole() -> Any:
-        import onnx
+    from hearabouts.model.graphs import keep_part
 
-        return onnx.load(path, load_external_data=False)
-
-    def cut(source: str, target: str) -> bytes:
-        from hearabouts.model.graphs import part
-
-        targets = [target] if target else [output.name for output in whole().graph.output]
-        return part(whole(), source, targets).SerializeToString()
-
-    return cut
+    model = onnx.load(path, load_external_data=False)
+    return keep_part(
+        model, source, [target] if target else [out.name for out in model.graph.output]
+    ).SerializeToString()
 
 
 def logit_error(found: np.ndarray, expected: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hearabouts.errors import UsageError, require
-from hearabouts.machine import cache_dir, cpu_count, keep_newest
+from hearabouts.machine import cache_dir, cpu_count, keep_newest, release_memory
 from hearabouts.storage import digest, replacing
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
@@ -25,6 +25,7 @@ Graph = Callable[[], Path | bytes]  # called only when no compiled copy is cache
 
 ENGINES = ("onnxruntime", "openvino", "cuda")
 _CACHE_BYTES = 2_000_000_000
+_compiling = threading.Lock()
 _first_use, _has_inferred = threading.Lock(), threading.Event()
 
 
@@ -122,12 +123,20 @@ def _openvino_runner(graph: Graph, precision: str, key: str) -> Runner:
             mapped = ov.tensor_from_file(blob)
             compiled = core.import_model(mapped, "CPU", settings)
     if compiled is None:
-        compiled = core.compile_model(core.read_model(graph()), "CPU", settings)
-        with suppress(OSError):
-            if blob:
-                with replacing(blob, durable=True) as temporary:
-                    temporary.write_bytes(compiled.export_model().getbuffer())
-                keep_newest(blob.parent, _CACHE_BYTES)
+        with _compiling:  # one at a time, and tidily: compiling takes several times a graph's size in memory
+            source = graph()
+            release_memory()
+            model = core.read_model(source)
+            del source
+            compiled = core.compile_model(model, "CPU", settings)
+            del model
+            release_memory()
+            with suppress(OSError):
+                if blob:
+                    with replacing(blob, durable=True) as temporary:
+                        temporary.write_bytes(compiled.export_model().getbuffer())
+                    keep_newest(blob.parent, _CACHE_BYTES)
+            release_memory()
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def run(batch: np.ndarray) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ from hearabouts.errors import HearaboutsError
 from hearabouts.machine import cache_dir, forget_unused
 from hearabouts.model.card import File
 from hearabouts.model.engine import GPU_BATCH, Listener
-from hearabouts.model.graphs import float_tensor, front_digest, part
+from hearabouts.model.graphs import float_tensor, front_digest, keep_part
 from hearabouts.model.members import open_listener
 from hearabouts.model.probe import probe
 from hearabouts.model.runtimes import choose_engine, open_runner, precisions_of
@@ -55,7 +55,7 @@ class Generator:
 
     def export(self) -> onnx.ModelProto:
         assert self.whole
-        return part(to_onnx(self.whole, self.member.window[1]), "waveform", ["embedding"])
+        return keep_part(to_onnx(self.whole, self.member.window[1]), "waveform", ["embedding"])
 
     @cached_property
     def path(self) -> Path:

@@ -1,10 +1,8 @@
 """The device that trains, and the other processes of a `torchrun` job."""
 
-import ctypes
 import gc
 import importlib
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -15,7 +13,7 @@ import torch
 from torch import distributed
 
 from hearabouts.errors import HearaboutsError, UsageError
-from hearabouts.machine import cpu_count
+from hearabouts.machine import cpu_count, glibc
 from hearabouts.text import counted
 
 T = TypeVar("T")
@@ -116,7 +114,7 @@ def hardware(name: str | None, bfloat16: bool) -> Iterator[Hardware]:
 
 def _keep_freed_memory() -> None:
     """glibc gives every large tensor back to the kernel, so each step would fault the same pages in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if library := glibc():
         trim_threshold, most_mappings = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
+        library.mallopt(trim_threshold, 1 << 30)
+        library.mallopt(most_mappings, 0)
