@@ -28,7 +28,9 @@ class Network(nn.Module):
         super().__init__()
         self.front, self.trunk = parts
         self.spectral: nn.Module = nn.Identity()  # the training loop puts its augmentation of pictures here
-        self.embed = nn.Sequential(nn.Linear(self.trunk.size, hidden), nn.ReLU()) if hidden else nn.Identity()
+        self.embed: nn.Module = nn.Identity()
+        if hidden:
+            self.embed = nn.Sequential(nn.Linear(self.trunk.size, hidden), nn.ReLU())
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear(hidden or self.trunk.size, classes)
 
