@@ -16,6 +16,7 @@ from hearabouts.training import checkpoints
 
 
 def kill_when(command, reached, how=signal.SIGKILL):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it ignores Ctrl-C
     with subprocess.Popen(
         [*COMMAND, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as process:
