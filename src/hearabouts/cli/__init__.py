@@ -2,13 +2,12 @@
 
 import io
 import logging
-import os
 import sys
 
 import click
 
 from hearabouts.cli import learning, using
-from hearabouts.cli.console import Console
+from hearabouts.cli.console import Console, speaks
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.progress import log
 from hearabouts.version import __version__
@@ -33,7 +32,7 @@ def main(args: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     console, level = Console(), log.level
     log.addHandler(console)
-    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.setLevel(logging.INFO if speaks() else logging.ERROR)
     try:
         hearabouts.main(args, "hearabouts")
     except HearaboutsError as error:

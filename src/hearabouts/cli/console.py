@@ -1,12 +1,18 @@
 """Notes and progress on stderr."""
 
 import logging
+import os
 import shutil
 import sys
 
 from hearabouts.text import one_line
 
 _QUIET_S = 15  # between lines of progress in a log file
+
+
+def speaks() -> bool:
+    """Under torchrun, the first process speaks for all."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 class Console(logging.Handler):

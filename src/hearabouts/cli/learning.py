@@ -1,7 +1,6 @@
 """Commands that make and measure models. The library is imported inside each, so that the others start fast."""
 
 import json
-import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +10,7 @@ import click
 
 import hearabouts
 from hearabouts.cli import options
+from hearabouts.cli.console import speaks
 from hearabouts.cli.options import PATH
 from hearabouts.progress import log
 
@@ -60,8 +60,8 @@ def train(per_clip: Path | None, **arguments: Any) -> None:
 
     check_outputs([per_clip], [arguments["data"]], arguments["output"])
     model = hearabouts.train(**arguments)
-    if os.environ.get("RANK", "0") != "0":
-        return  # under torchrun, the first process speaks for all
+    if not speaks():
+        return
     print(f"{summary(model.card)}\nThe model is in {arguments['output']}.")
     if per_clip and model.evaluation:
         model.evaluation.write_clips(per_clip)

@@ -11,6 +11,7 @@ from hearabouts.data.sheets import read_sheet, read_text
 from hearabouts.errors import HearaboutsError
 from hearabouts.text import label_key, uncell
 
+PREDICTED = ".hearabouts."  # in the name of a label file that `predict` wrote
 _RAVEN = {
     "Begin Time (s)": ["begintimes"],
     "End Time (s)": ["endtimes"],
@@ -43,7 +44,7 @@ def read_annotations(files: Sequence[Path], notes: list[str]) -> list[Clip]:
     for path in files:
         if path.suffix.lower() != ".txt" or not path.is_file():
             continue
-        if ".hearabouts." in path.name:
+        if PREDICTED in path.name:
             predicted.append(path)
             continue
         parts = re.sub(r"(?i)[ _-]labels?$", "", path.stem).split(".")

@@ -79,9 +79,14 @@ def with_test(sounds: Sequence[Sound], test: list[Sound], method: str) -> Split:
     return split
 
 
+def count_ungrouped(sounds: Sequence[Sound]) -> int:
+    """The clips that have no group, and are no stretch of a recording either."""
+    return sum(not sound.clip.group and not sound.clip.span for sound in sounds)
+
+
 def by_group(split: Split, sounds: Sequence[Sound]) -> Split:
     """Say whether a split of our own making had groups to go by."""
-    loose = sum(not sound.clip.group and not sound.clip.span for sound in sounds)
+    loose = count_ungrouped(sounds)
     split.method += " by file" if loose == len(sounds) else " by group"
     if loose > len(sounds) / 2:
         split.caveats.append(BY_FILE if loose == len(sounds) else f"{loose} clips have no group. {BY_FILE}")
@@ -145,7 +150,9 @@ def hold_out(
     sounds: Sequence[Sound], share: float, seed: int, fresh: Sequence[Sound] | None = None
 ) -> tuple[list[Sound], list[Sound]]:
     """Hold out about `share` of each class, in whole units of `fresh` clips. Every class keeps clips to train on."""
-    allowed = {sound.fingerprint for sound in (sounds if fresh is None else fresh)} if share else set()
+    if not share:
+        return list(sounds), []
+    allowed = {sound.fingerprint for sound in (sounds if fresh is None else fresh)}
     candidates = [c for c in _shuffled_units(sounds, seed) if all(sounds[i].fingerprint in allowed for i in c[0])]
     total = Counter(label for sound in sounds for label in sound.clip.labels or ("",))
     held: Counter[str] = Counter()

@@ -8,7 +8,7 @@ import numpy as np
 from hearabouts.data.cache import Sound, decode_clips
 from hearabouts.data.clips import targets
 from hearabouts.data.layouts import read_dataset
-from hearabouts.data.splits import BY_FILE, own_test_clips
+from hearabouts.data.splits import BY_FILE, count_ungrouped, own_test_clips
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.evaluation.results import Evaluation, Scored, measure
 from hearabouts.evaluation.seen import without_clips, without_groups
@@ -61,8 +61,7 @@ def evaluate(
         caveats.append(SELECTED_ON_TEST)
     if (related := len(sounds) - len(strangers)) > len(sounds) / 10:
         caveats.append(f"{related} clips share a group with training clips, so the figure may be optimistic.")
-    loose = sum(not sound.clip.group and not sound.clip.span for sound in sounds)
-    if left_out["seen"] and not (own or dataset.has_folds) and 2 * loose > len(sounds):
+    if left_out["seen"] and not (own or dataset.has_folds) and 2 * count_ungrouped(sounds) > len(sounds):
         caveats.append(BY_FILE)
     split = own[1] if own else "all of the data that the model never saw"
     evaluation = measure(score(model, sounds), split, caveats, model.card.devices)

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 
 from hearabouts.audio.decode import stated_seconds
 from hearabouts.audio.files import find_audio
+from hearabouts.data.annotations import PREDICTED
 from hearabouts.errors import AudioError, HearaboutsError, UsageError
 from hearabouts.machine import cache_dir
 from hearabouts.model.model import Model, check_settings
@@ -159,7 +160,7 @@ class PredictJob:
         written = set()
         for file, track in itertools.groupby(rows, lambda row: Path(row.file or "").resolve()):
             # The suffix keeps it from replacing the user's own labels, NAME.txt.
-            path = folder / file.parent.relative_to(root) / f"{safe_name(file.name)}.hearabouts.txt"
+            path = folder / file.parent.relative_to(root) / f"{safe_name(file.name)}{PREDICTED}txt"
             path.parent.mkdir(parents=True, exist_ok=True)
             with _open(path, "a" if path in written else "w") as out:
                 formats.write(track, self.model.labels, "audacity", out)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hearabouts.audio.files import is_audio
-from hearabouts.data.annotations import label_format
+from hearabouts.data.annotations import PREDICTED, label_format
 from hearabouts.data.sheets import read_sheet
 from hearabouts.data.tables import COLUMNS
 from hearabouts.errors import HearaboutsError, UsageError
@@ -54,7 +54,7 @@ def _is_model(folder: Path) -> bool:
 
 def _holds_labels(path: Path) -> bool:
     if label_format(path):
-        return ".hearabouts." not in path.name
+        return PREDICTED not in path.name
     with suppress(HearaboutsError):
         if path.stat().st_size <= _LARGEST_LOOKED_AT:
             return "ours" not in read_sheet(path, COLUMNS | _OUR_COLUMNS, ["file", "label"]).headings

@@ -15,6 +15,7 @@ from hearabouts.progress import duration, log, quickest
 from hearabouts.training.crops import epoch_shape
 from hearabouts.training.forms import CHECK_S
 from hearabouts.training.hardware import Hardware
+from hearabouts.training.norms import FEWEST_WINDOWS
 from hearabouts.training.quantise import CALIBRATION_S
 from hearabouts.training.step import Step
 from hearabouts.training.task import Task, samples
@@ -67,7 +68,7 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
     checks = CALIBRATION_S * 2 + min(CHECK_S, validation or CHECK_S) * 1.5 if task.recipe.faster_forms else 0
     writing = 0.5 + sum(parameter.numel() for parameter in net.parameters()) / 5e6
     return Pace(
-        spec.epochs * (steps * step_s + (validation + 64 * spec.max_window_s) * by_torch),
+        spec.epochs * (steps * step_s + (validation + FEWEST_WINDOWS * spec.max_window_s) * by_torch),
         writing + by_torch * (references + validation + test) + hearing * (checks + 0.6 * test),
     )
 

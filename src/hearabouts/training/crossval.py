@@ -37,7 +37,9 @@ def run_crossval(
         task = Task(recipe, labels, dataset.multi_label, seed, machine, parent)
         fitter = Fitter(task)
         decoded = decode_data(dataset, machine)
-        sounds = [s for s in decoded.sounds if s.clip.fold or s.clip.part != "test" or not dataset.has_folds]
+        sounds = decoded.sounds
+        if dataset.has_folds:  # a test part outside the folds is never trained on
+            sounds = [sound for sound in sounds if sound.clip.fold or sound.clip.part != "test"]
         task.labels = label_list(dataset, [sound.clip for sound in sounds])
         whole = Split([], [], [], "the data's own folds" if dataset.has_folds else "folds split")
         if dataset.has_folds:

@@ -4,6 +4,7 @@ The running averages from training trail weights that still move, and describe a
 windows that a member is scored on. So they are measured afresh before a network is validated or kept.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,19 +21,19 @@ from hearabouts.training.task import Task, samples
 from hearabouts.training.to_onnx import Whole
 
 _BATCH = 32
-_FEWEST, _MOST = 64, 512  # windows
+FEWEST_WINDOWS, _MOST_WINDOWS = 64, 512
 
 
 class Norms:
     def __init__(self, task: Task, spec: MemberRecipe, sounds: Sequence[Sound]) -> None:
         self._hardware = Hardware(task.hardware.device, task.hardware.bfloat16)  # this process alone
         rng = np.random.default_rng(task.seed)
-        count = min(max(_FEWEST, len(sounds) // 4), _MOST)
+        count = min(max(FEWEST_WINDOWS, len(sounds) // 4), _MOST_WINDOWS)
         drawn = [sounds[index] for index in np.resize(rng.permutation(len(sounds)), count).tolist()]
         shape = replace(spec, batch_size=max(8, round(_BATCH / max(1, spec.max_window_s))), min_steps=1)
         crops = Crops(drawn, task.truth(drawn), shape, samples(spec.max_window_s), task.balances, self._hardware)
-        batches = zip(range(math.ceil(count / crops.batch)), crops.epoch(rng), strict=False)
-        self._batches = [waveform for _, (waveform, _) in batches]
+        batches = itertools.islice(crops.epoch(rng), math.ceil(count / crops.batch))
+        self._batches = [waveform for waveform, _ in batches]
 
     def measure(self, whole: Whole) -> None:
         """Training itself never reads these statistics, so replacing them changes nothing about it."""

@@ -61,7 +61,7 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
         split.caveats.append(SELECTED_ON_TEST)
     elif task.trained:
         share = min(task.recipe.validation_share, _MOST_VALIDATION_CLIPS / len(split.train))
-        fresh = without_groups(without_clips(split.train, seen.clips), seen.groups)
+        fresh = task.fresh(split.train)
         if len(labels_of([sound.clip for sound in fresh])) < len(trained):
             split.notes.append("The --init model has seen some validation clips, so checkpoints may be chosen poorly.")
             fresh = split.train

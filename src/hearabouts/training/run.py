@@ -13,7 +13,7 @@ from hearabouts.data.splits import Split, own_test_clips, split_off_test, unmeas
 from hearabouts.errors import HearaboutsError
 from hearabouts.evaluation.evaluate import score
 from hearabouts.evaluation.results import Evaluation, Scored, measure
-from hearabouts.evaluation.seen import seen_in, without_clips, without_groups
+from hearabouts.evaluation.seen import seen_in
 from hearabouts.model.card import CARD, Card, Seen, write_card
 from hearabouts.model.folder import Workplace, check_destination, workplace
 from hearabouts.model.model import Model
@@ -60,9 +60,7 @@ def run(job: Job) -> Evaluation | None:
         decoded = decode_data(job.dataset, machine, job.refit)
         task.labels = label_list(job.dataset, [sound.clip for sound in decoded.sounds])
         in_use = [sound for sound in decoded.sounds if sound.clip.part != "unused"]
-        seen = job.parent.card.seen if job.parent else Seen()
-        fresh = without_groups(without_clips(in_use, seen.clips), seen.groups)
-        split = split_off_test(job.dataset, in_use, job.test_fold, job.recipe.test_share, job.seed, fresh)
+        split = split_off_test(job.dataset, in_use, job.test_fold, job.recipe.test_share, job.seed, task.fresh(in_use))
         finish_split(task, job.dataset, split, own=not split.method.startswith("held back"))
         identity = _identity(job, split)
         if machine.agree(bool(place) and _claim(job, Workplace(job.output, job.overwrite), identity)):

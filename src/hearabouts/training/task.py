@@ -13,6 +13,7 @@ from hearabouts.audio import SAMPLE_RATE
 from hearabouts.data.cache import Sound
 from hearabouts.data.clips import targets
 from hearabouts.errors import HearaboutsError, UsageError, some
+from hearabouts.evaluation.seen import without_clips, without_groups
 from hearabouts.model.card import Member, verified
 from hearabouts.model.model import Model
 from hearabouts.nets.hub import licence
@@ -47,6 +48,13 @@ class Task:
 
     def truth(self, sounds: Sequence[Sound]) -> np.ndarray:
         return targets([sound.clip for sound in sounds], self.labels)
+
+    def fresh(self, sounds: Sequence[Sound]) -> Sequence[Sound]:
+        """The clips that the `--init` model has not seen, and none of their group either."""
+        if self.parent is None:
+            return sounds
+        seen = self.parent.card.seen
+        return without_groups(without_clips(sounds, seen.clips), seen.groups)
 
     def rng(self, name: str, *more: int) -> np.random.Generator:
         """Randomness from the seed, the member and `more` alone, so that a resumed run draws the same."""

@@ -63,8 +63,7 @@ def create_app(model: Model, limits: Limits, token: str | None = None, names: fr
 
     @app.exception_handler(AudioError)
     def not_audio(request: Request, error: AudioError) -> Response:
-        # For the page this is an ordinary outcome to show, not a failed request for the browser's console.
-        return JSONResponse({"detail": str(error)}, 200 if request.url.path == "/v1/view" else 400)
+        return JSONResponse({"detail": str(error)}, 400)
 
     @app.get("/health")
     @app.get("/v1/health")
@@ -130,7 +129,10 @@ def create_app(model: Model, limits: Limits, token: str | None = None, names: fr
 
         What is not audio gets status 200 and only a `detail`.
         """
-        rows = stretches(file, every, min_score, picture := Spectrogram())
+        try:
+            rows = stretches(file, every, min_score, picture := Spectrogram())
+        except AudioError as error:  # an ordinary outcome to show, not a failed request for the browser's console
+            return JSONResponse({"detail": str(error)})
         segments = (
             {"start_s": r.start_s, "end_s": r.end_s, "status": r.status, "label": r.label}
             for r in refine(rows, merge=True)
