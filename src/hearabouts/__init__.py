@@ -7,7 +7,9 @@ from hearabouts.errors import HearaboutsError
 from hearabouts.version import __version__
 
 if TYPE_CHECKING:
+    from hearabouts.data.download import download
     from hearabouts.data.inspection import inspect
+    from hearabouts.evaluation.dcase.submit import submit
     from hearabouts.evaluation.evaluate import Evaluation, evaluate
     from hearabouts.model.ensemble import ensemble
     from hearabouts.model.model import Model, load
@@ -21,10 +23,12 @@ __all__ = [
     "Prediction",
     "__version__",
     "crossval",
+    "download",
     "ensemble",
     "evaluate",
     "inspect",
     "load",
+    "submit",
     "train",
 ]
 
@@ -34,10 +38,12 @@ _HOMES = {
     "Model": "model.model",
     "Prediction": "model.prediction",
     "crossval": "training.api",
+    "download": "data.download",
     "ensemble": "model.ensemble",
     "evaluate": "evaluation.evaluate",
     "inspect": "data.inspection",
     "load": "model.model",
+    "submit": "evaluation.dcase.submit",
     "train": "training.api",
 }
 

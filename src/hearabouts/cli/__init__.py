@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from hearabouts.cli import learning, using
+from hearabouts.cli import learning, research, using
 from hearabouts.cli.console import Console, speaks
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.progress import log
@@ -14,7 +14,7 @@ from hearabouts.version import __version__
 
 
 @click.group(
-    commands=[*learning.COMMANDS, *using.COMMANDS],
+    commands=[*learning.COMMANDS, *using.COMMANDS, *research.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)

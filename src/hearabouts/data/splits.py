@@ -11,6 +11,7 @@ from hearabouts.data.clips import Clip, Dataset, labels_of
 from hearabouts.data.tables import normal_fold
 from hearabouts.errors import HearaboutsError, some
 
+OWN_SPLIT = "the data's own test split"
 BY_FILE = (
     "Split by file, so the figure may be optimistic: clips from one place or recording can be on both sides. "
     "To give groups, put such clips in one subfolder of their class folder, or add a 'group' column to the table."
@@ -37,7 +38,7 @@ def own_test_clips(dataset: Dataset, test_fold: int | str | None) -> tuple[set[C
             raise HearaboutsError(f"{dataset.source} has no fold {test_fold}. {known}.")
         return clips, f"fold {fold} of the data"
     if dataset.has_test_part:
-        return {clip for clip in dataset.clips if clip.part == "test"}, "the data's own test split"
+        return {clip for clip in dataset.clips if clip.part == "test"}, OWN_SPLIT
     return None
 
 
