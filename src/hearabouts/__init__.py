@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hearabouts.evaluation.dcase.submit import submit
     from hearabouts.evaluation.evaluate import Evaluation, evaluate
     from hearabouts.model.ensemble import ensemble
+    from hearabouts.model.export.export import export
     from hearabouts.model.model import Model, load
     from hearabouts.model.prediction import Prediction
     from hearabouts.training.api import crossval, train
@@ -26,6 +27,7 @@ __all__ = [
     "download",
     "ensemble",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "submit",
@@ -41,6 +43,7 @@ _HOMES = {
     "download": "data.download",
     "ensemble": "model.ensemble",
     "evaluate": "evaluation.evaluate",
+    "export": "model.export.export",
     "inspect": "data.inspection",
     "load": "model.model",
     "submit": "evaluation.dcase.submit",

@@ -4,7 +4,7 @@ import numpy as np
 
 from hearabouts.audio import SILENCE, Samples
 
-_SLIVER = 0.02  # a tail under this share of a window is not worth another run of the network
+SLIVER = 0.02  # a tail under this share of a window is not worth another run of the network
 
 
 def trim(samples: Samples) -> Samples:
@@ -30,9 +30,9 @@ def split_windows(sound: Samples, shortest: int, longest: int) -> list[tuple[Sam
     if not size:
         return []
     if size <= longest:
-        length = min(longest, shortest * max(1, int(np.ceil(size / shortest - _SLIVER))))
+        length = min(longest, shortest * max(1, int(np.ceil(size / shortest - SLIVER))))
         return [(np.resize(sound, length), size)]
     windows = [(sound[start : start + longest], longest) for start in range(0, size - longest + 1, longest)]
-    if size % longest > _SLIVER * longest:
+    if size % longest > SLIVER * longest:
         windows.append((sound[-longest:], size % longest))
     return [(window, vote) for window, vote in windows if not is_silent(window)]

@@ -41,7 +41,9 @@ model = together(
 
 fitting = together(
     click.argument("data", type=PATH),
-    click.option("--recipe", metavar="NAME|FILE.toml", help="quick (the default), paper, best, audioset, or a file."),
+    click.option(
+        "--recipe", metavar="NAME|FILE.toml", help="quick (the default), paper, best, audioset, tiny, or a file."
+    ),
     click.option(
         "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the recipe: epochs=20, vgg12.rate=3e-4."
     ),

@@ -73,10 +73,32 @@ def serve(model: Path, precision: str, engine: str | None, **arguments: Any) -> 
     serve(hearabouts.load(model, precision, engine), **arguments)
 
 
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="FILE.onnx", help="The file to write.")
+@click.option(
+    "--window",
+    "window_s",
+    type=float,
+    metavar="SECONDS",
+    help="Fix the shape to one such clip, and write test vectors.",
+)
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32"]),
+    default="auto",
+    help="auto takes int8 for the members that have that form.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace an existing file of that name.")
+def export(**arguments: Any) -> None:
+    """Write MODEL as one ONNX file, from a 16 kHz waveform to scores, and show what it costs."""
+    print(hearabouts.export(**arguments))
+
+
 def _finish(errors: list[str]) -> None:
     if errors[1:]:
         log.warning("%d files could not be read. All others are done.", len(errors))
     sys.exit(bool(errors))
 
 
-COMMANDS = [predict, embed, serve]
+COMMANDS = [predict, embed, serve, export]

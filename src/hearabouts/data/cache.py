@@ -1,4 +1,4 @@
-"""Clips decoded once to 16 kHz mono, in files that are memory-mapped only while they are read."""
+"""Clips decoded once to 16 kHz mono, in files from which any stretch can be read."""
 
 import hashlib
 import json
@@ -41,9 +41,8 @@ class Sound:
     unheard: float  # the share of its energy above 8 kHz
 
     def read(self, start: int = 0, size: int | None = None) -> Samples:
-        # A mapping that stayed open would count every page that it ever touched as resident memory.
         count = self.size - start if size is None else min(size, self.size - start)
-        return np.array(np.memmap(self.file, np.float32, "r", _HEADER + 4 * start, (count,)))
+        return np.fromfile(self.file, np.float32, count, offset=_HEADER + 4 * start)
 
     def pieces(self) -> Iterator[Piece]:
         """The whole sound, cut as a file is."""

@@ -33,6 +33,18 @@ def without_groups(sounds: Sequence[Sound], fingerprints: str) -> list[Sound]:
     return [s for s in sounds if seen.isdisjoint(_group_prints(s.clip, [s.clip.group, s.clip.day], recording))]
 
 
+def heard_whole(sounds: Sequence[Sound]) -> Seen:
+    """Unlabelled recordings. A stretch of one that is labelled later has been seen too."""
+    return Seen.union([seen_in(sounds), Seen(groups=" ".join(_recording_print(sound.clip.path) for sound in sounds))])
+
+
+def without_recordings(sounds: Sequence[Sound], others: Sequence[Sound]) -> list[Sound]:
+    """Leave out the files that one of `others` is a stretch of, under any name."""
+    paths = {other.clip.path for other in others if other.clip.span} if sounds else set()
+    theirs = set(map(_recording_print, paths))
+    return [sound for sound in sounds if not theirs or _recording_print(sound.clip.path) not in theirs]
+
+
 def _group_prints(clip: Clip, names: list[str], recording: Callable[[Path], str]) -> list[str]:
     return [*(digest(name)[:16] for name in names if name), *([recording(clip.path)] if clip.span else [])]
 

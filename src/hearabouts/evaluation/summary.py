@@ -6,7 +6,7 @@ from typing import Any
 from hearabouts.errors import some
 from hearabouts.evaluation.results import figures_table, headline, remarks
 from hearabouts.model.card import Card
-from hearabouts.text import one_line, table
+from hearabouts.text import counted, one_line, table
 
 
 def summary(card: Card) -> str:
@@ -19,11 +19,15 @@ def summary(card: Card) -> str:
         table([["member", "parameters", "window", "start weights", "precisions"], *rows]),
     ]
     training = card.training
+    if "teacher" in training:
+        extra = training["clips"]["unlabelled"]
+        also = f", also on {counted(extra, 'unlabelled recording')}" * bool(extra)
+        parts.append(one_line(f"Taught by the model {training['teacher']}{also}."))
     if "parents" in training:
         parts.append(f"The mean of the models {some(training['parents'])}. Measure it with `hearabouts evaluate`.")
     elif "test" not in training:
         parts.append("There were no test clips, so the accuracy could not be measured. Add clips or groups.")
-    elif any(training["test"]["epochs"].values()):
+    elif any(training["test"]["epochs"].values()) and card.recipe["checkpoints"] != "last":
         chosen = f"chosen on {card.recipe['select_on']} clips"
         parts.append(_figures(f"Best checkpoint of each member, {chosen}", training.get("each_best", training["test"])))
         if card.recipe["checkpoints"] == "combination":

@@ -64,6 +64,11 @@ class Member:
     start_licence: str = ""
 
     @property
+    def has_spectrogram(self) -> bool:
+        """Whether its front end is a fixed one. Of the user's own network, nothing is known."""
+        return self.network not in ("aclnet", "aclresnet50", "onnx") and ":" not in self.network
+
+    @property
     def window(self) -> tuple[int, int]:
         return round(self.min_window_s * SAMPLE_RATE), round(self.max_window_s * SAMPLE_RATE)
 
@@ -114,6 +119,12 @@ class Card:
     @property
     def members(self) -> list[Member]:
         return [member for team in self.ensemble for member in team.members]
+
+    @property
+    def starts(self) -> list[str]:
+        """The start weights of its members and of its teachers."""
+        own = (member.start for member in self.members if member.start)
+        return list(dict.fromkeys([*own, *self.training.get("teacher_starts", [])]))
 
 
 def files_of(member: Member) -> list[str]:

@@ -36,7 +36,10 @@ def ensemble(
         [],
         caveats=list(dict.fromkeys(caveat for parent in parents for caveat in parent.card.caveats)),
         devices=sorted({device for parent in parents for device in parent.card.devices}),
-        training={"parents": [parent.path.name for parent in parents]},
+        training={
+            "parents": [parent.path.name for parent in parents],
+            "teacher_starts": [start for parent in parents for start in parent.card.training.get("teacher_starts", [])],
+        },
         versions={"hearabouts": __version__},
         seen=Seen.union(parent.card.seen for parent in parents),
     )

@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+OPSET = 17
+
 
 def needed_nodes(graph: onnx.GraphProto, source: str, targets: Sequence[str]) -> list[onnx.NodeProto]:
     """The nodes that compute `targets` from `source`, in order."""

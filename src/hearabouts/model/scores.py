@@ -8,7 +8,7 @@ import numpy as np
 
 from hearabouts.model.card import Member, Rule, Team
 
-_TINY = 1e-15
+TINY = 1e-15
 
 
 def to_scores(logits: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -21,8 +21,8 @@ def to_scores(logits: np.ndarray, multi_label: bool) -> np.ndarray:
 
 
 def to_logits(scores: np.ndarray, multi_label: bool) -> np.ndarray:
-    logs = np.log(np.maximum(scores, _TINY))
-    return logs - np.log(np.maximum(1 - scores, _TINY)) if multi_label else logs
+    logs = np.log(np.maximum(scores, TINY))
+    return logs - np.log(np.maximum(1 - scores, TINY)) if multi_label else logs
 
 
 @dataclass

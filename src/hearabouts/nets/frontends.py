@@ -68,11 +68,14 @@ class MelPower(nn.Module):
                 sides = (self._size // 2, self._size // 2 - self.hop)
                 waveform = functional.pad(waveform[:, None], sides, mode="reflect")[:, 0]
             if torch.onnx.is_in_onnx_export():
-                parts = functional.conv1d(waveform[:, None], self.basis, stride=self.hop).square()
-                bins = self.fft_size // 2 + 1
-                return self.filters @ (parts[:, :bins] + parts[:, bins:])
+                return self._exported(waveform)
             spectrum = self._spectrum(waveform.unfold(1, self._size, self.hop))
             return ((spectrum.real.square() + spectrum.imag.square()) @ self.filters.T).transpose(1, 2)
+
+    def _exported(self, padded: Tensor) -> Tensor:
+        parts = functional.conv1d(padded[:, None], self.basis, stride=self.hop).square()
+        bins = self.fft_size // 2 + 1
+        return self.filters @ (parts[:, :bins] + parts[:, bins:])
 
     def prepare_export(self) -> None:
         """The transform is linear, so its matrix is its answer to unit impulses."""
@@ -106,9 +109,10 @@ class LogMel(nn.Module):
         fft_size: int = 512,
         range_db: float = 80,
         whiten: float = 0,
+        power: type[MelPower] = MelPower,
     ) -> None:
         super().__init__()
-        self.power = MelPower(bands, window_samples, fft_size, hop_samples, low_hz=30)
+        self.power = power(bands, window_samples, fft_size, hop_samples, low_hz=30)
         self.power.filters = self.power.filters.flip(0)
         self.range_db, self.whiten = range_db, whiten
 

@@ -15,6 +15,7 @@ from hearabouts.errors import HearaboutsError, UsageError, suggest
 from hearabouts.nets import hub
 from hearabouts.nets.encoders import AstFront, AstTrunk, WhisperFront, WhisperTrunk
 from hearabouts.nets.frontends import LearnedFront, LogMel
+from hearabouts.nets.tiny import TinyTrunk, tiny_front
 from hearabouts.nets.trunks import ResNet50, ResNetStatistics, aclnet_trunk, vgg12_trunk
 
 Config = Mapping[str, Any]
@@ -65,6 +66,10 @@ def _resnet50(
     return LogMel(bands, window_samples, hop_samples, 2 * window_samples, range_db, whiten), ResNetStatistics(width)
 
 
+def _tiny(config: Config, width: float = 1.0) -> Parts:
+    return tiny_front(), TinyTrunk(width)
+
+
 def _whisper(config: Config, layers: int = 6) -> Parts:
     return WhisperFront(config["num_mel_bins"]), WhisperTrunk(config, layers)
 
@@ -79,6 +84,7 @@ NETWORKS: dict[str, tuple[Callable[..., Parts], int, tuple[str, ...]]] = {
     "aclresnet50": (_aclresnet50, 512, ()),
     "vgg12": (_vgg12, 512, ()),
     "resnet50": (_resnet50, 0, ()),
+    "tiny": (_tiny, 0, ()),
     "whisper": (_whisper, 0, ("config.json",)),
     "ast": (_ast, 0, ("preprocessor_config.json", "config.json")),
 }
@@ -86,6 +92,15 @@ NETWORKS: dict[str, tuple[Callable[..., Parts], int, tuple[str, ...]]] = {
 
 def configs_of(network: str) -> tuple[str, ...]:
     return NETWORKS[network][2] if network in NETWORKS else ()
+
+
+def options_of(network: str) -> dict[str, Any]:
+    """A listed network's options, with their defaults."""
+    if network not in NETWORKS:
+        return {}
+    make, hidden, _ = NETWORKS[network]
+    _, *parameters = inspect.signature(make).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters} | ({"hidden": hidden} if hidden else {})
 
 
 def fetch_start(network: str, start: str) -> hub.Start | None:
@@ -104,16 +119,17 @@ def build(
         return _build_own(network, classes, options)
     if network not in NETWORKS:
         raise UsageError(f"There is no network '{network}'. {suggest(network, NETWORKS)}")
-    make, hidden, _ = NETWORKS[network]
-    known = dict(list(inspect.signature(make).parameters.items())[1:])
+    make, known = NETWORKS[network][0], options_of(network)
     for name, value in options.items():
         if name not in known:
             raise UsageError(f"The network {network} has no option '{name}'. {suggest(name, known)}")
-        if not isinstance(value, int | known[name].annotation) or value < 0:
-            raise UsageError(f"The option {name} of {network} must be a number like {known[name].default}.")
+        if not isinstance(value, int | type(known[name])) or value < 0:
+            raise UsageError(f"The option {name} of {network} must be a number like {known[name]}.")
     found = fetch_start(network, start)
     try:
-        net = Network(make(found.config if found else {}, **options), classes, hidden, dropout)
+        chosen = known | dict(options)
+        hidden = chosen.pop("hidden", 0)
+        net = Network(make(found.config if found else {}, **chosen), classes, hidden, dropout)
         if found:
             net.trunk.load_start(hub.Tensors(found.weights))
     except (KeyError, AttributeError, RuntimeError, SafetensorError) as error:

@@ -4,10 +4,12 @@ import os
 import time
 from pathlib import Path
 
+from hearabouts.audio.files import find_audio
+from hearabouts.data.clips import Clip
 from hearabouts.data.layouts import read_dataset
 from hearabouts.errors import UsageError, require
 from hearabouts.evaluation.results import Evaluation
-from hearabouts.model.model import Model, as_model
+from hearabouts.model.model import Model, Paths, as_model
 from hearabouts.progress import log
 from hearabouts.training.recipe import DEFAULT, Recipe, Settings, load_recipe
 
@@ -23,6 +25,8 @@ def train(
     test_fold: int | str | None = None,
     minutes: float | None = None,
     init: Model | PathLike | None = None,
+    teacher: Model | PathLike | None = None,
+    unlabelled: Paths = (),
     seed: int = 0,
     device: str | None = None,
     resume: bool = False,
@@ -34,14 +38,24 @@ def train(
 
     The model's `evaluation` is its figure on test clips that nothing was selected on. The recipe is `quick`,
     or with `init` that model's own. Files that cannot be read are left out and logged as warnings.
+    A `teacher` is distilled into the recipe, on `data` and on any `unlabelled` files and folders.
     `report` writes OUTPUT.report.html beside the model.
     """
     deadline, parent, resolved = _settle(recipe, settings, minutes, init, seed)
+    extra = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled)
+    if extra and teacher is None:
+        raise UsageError("Unlabelled audio can only be learnt from with a teacher. Give one with --teacher.")
+    master = None if teacher is None else as_model(teacher)
+    clips = (
+        [Clip(Path(name), name, ()) for name in find_audio(Path(path).expanduser() for path in extra)] if extra else []
+    )
     dataset = read_dataset(data)
     from hearabouts.training.run import Job, run
 
     path = Path(output).expanduser()
-    evaluation = run(Job(dataset, path, resolved, test_fold, deadline, parent, seed, device, resume, refit, overwrite))
+    evaluation = run(
+        Job(dataset, path, resolved, test_fold, deadline, parent, seed, device, resume, refit, overwrite, master, clips)
+    )
     model = Model(path)
     model.evaluation = evaluation
     if report and evaluation:

@@ -1,9 +1,11 @@
 """Augmentation of whole batches, on the device that trains."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from hearabouts.nets.frontends import normalise_level
@@ -12,6 +14,16 @@ from hearabouts.training.recipe import MemberRecipe
 from hearabouts.training.responses import TAPS, response_bank
 
 _MIXSTYLE_ALPHA = 0.3
+
+
+class Look(NamedTuple):
+    """How each of some crops is played: its speed, and the number of its device response or else -1."""
+
+    steps: np.ndarray
+    responses: np.ndarray
+
+    def of(self, rows: ArrayLike) -> "Look":
+        return Look(self.steps[np.asarray(rows)], self.responses[np.asarray(rows)])
 
 
 class Augment:
@@ -27,13 +39,32 @@ class Augment:
         """The samples needed to make `size` of them at the highest speed."""
         return math.ceil(size * (1 + self.spec.speed)) + 2 if self.spec.speed else size
 
-    def __call__(self, waveform: Tensor, targets: Tensor, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def draw(self, count: int, rng: np.random.Generator) -> Look:
+        steps = (1 + self.spec.speed) ** rng.uniform(-1, 1, count) if self.spec.speed else np.ones(count)
+        chosen, responses = rng.random(count) < self.spec.device_share, np.full(count, -1)
+        if chosen.any():
+            responses[chosen] = rng.integers(len(self._bank), size=chosen.sum())
+        return Look(steps, responses)
+
+    def shape(self, waveform: Tensor, size: int, look: Look) -> Tensor:
+        """From (batch, `source_size`) to (batch, size), at each crop's speed and through its device."""
+        if self.spec.speed:
+            waveform = _stretch(waveform, self._column(look.steps) * torch.arange(size, device=self.device))
+        chosen = np.flatnonzero(look.responses >= 0)
+        if not len(chosen):
+            return waveform
+        padded = 4096 * math.ceil((size + TAPS) / 4096)
+        spectrum = torch.fft.rfft(waveform[chosen], padded) * torch.fft.rfft(self._bank[look.responses[chosen]], padded)
+        waveform = waveform.clone()
+        waveform[chosen] = torch.fft.irfft(spectrum, padded)[:, :size]
+        return waveform
+
+    def __call__(
+        self, waveform: Tensor, targets: Tensor, size: int, rng: np.random.Generator, look: Look | None = None
+    ) -> tuple[Tensor, Tensor]:
         """From (batch, `source_size`) and (batch, classes) to (batch, size) and its soft targets."""
         spec, count = self.spec, len(waveform)
-        if spec.speed:
-            steps = self._column((1 + spec.speed) ** rng.uniform(-1, 1, count))
-            waveform = _stretch(waveform, steps * torch.arange(size, device=self.device))
-        waveform = self.through_devices(waveform, rng)
+        waveform = self.shape(waveform, size, look or self.draw(count, rng))
         if spec.normalise:
             waveform = normalise_level(waveform)
         if spec.mixup_alpha:
@@ -49,18 +80,6 @@ class Augment:
             self._noise.manual_seed(int(rng.integers(1 << 62)))
             waveform = waveform + level * torch.randn(waveform.shape, generator=self._noise, device=self.device)
         return waveform, targets
-
-    def through_devices(self, waveform: Tensor, rng: np.random.Generator) -> Tensor:
-        chosen = np.flatnonzero(rng.random(len(waveform)) < self.spec.device_share)
-        if not len(chosen):
-            return waveform
-        size = waveform.shape[1]
-        padded = 4096 * math.ceil((size + TAPS) / 4096)
-        responses = self._bank[rng.integers(len(self._bank), size=len(chosen))]
-        spectrum = torch.fft.rfft(waveform[chosen], padded) * torch.fft.rfft(responses, padded)
-        waveform = waveform.clone()
-        waveform[chosen] = torch.fft.irfft(spectrum, padded)[:, :size]
-        return waveform
 
     def _column(self, values: np.ndarray) -> Tensor:
         return send(torch.from_numpy(values.astype(np.float32)[:, None]), self.device)

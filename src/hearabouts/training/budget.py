@@ -15,6 +15,7 @@ from hearabouts.progress import duration, log, quickest
 from hearabouts.training.crops import epoch_shape
 from hearabouts.training.forms import CHECK_S
 from hearabouts.training.hardware import Hardware
+from hearabouts.training.lessons import teaching_s
 from hearabouts.training.norms import FEWEST_WINDOWS
 from hearabouts.training.quantise import CALIBRATION_S
 from hearabouts.training.step import Step
@@ -40,7 +41,7 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
     """Time a few steps of a throwaway copy. This also finds a wrong recipe before any long work."""
     spec = task.recipe.members[name]
     alone = Hardware(task.hardware.device, task.hardware.bfloat16)
-    steps, batch = epoch_shape(split.train, spec, task.hardware.processes)
+    steps, batch = epoch_shape([*split.train, *task.unlabelled], spec, task.hardware.processes)
     on_cpu = alone.device.type == "cpu"
     count = max(2, min(batch // task.hardware.processes, round(8 / spec.crop_s) if on_cpu else batch))
     net, _ = task.network(name)
@@ -67,8 +68,9 @@ def rehearse(task: Task, name: str, split: Split) -> Pace:
     references = min(REFERENCE_CLIPS, len(split.train)) * spec.max_window_s
     checks = CALIBRATION_S * 2 + min(CHECK_S, validation or CHECK_S) * 1.5 if task.recipe.faster_forms else 0
     writing = 0.5 + sum(parameter.numel() for parameter in net.parameters()) / 5e6
+    validating = (validation + FEWEST_WINDOWS * spec.max_window_s) * by_torch * (task.recipe.checkpoints != "last")
     return Pace(
-        spec.epochs * (steps * step_s + (validation + FEWEST_WINDOWS * spec.max_window_s) * by_torch),
+        spec.epochs * (steps * step_s + validating),
         writing + by_torch * (references + validation + test) + hearing * (checks + 0.6 * test),
     )
 
@@ -78,7 +80,9 @@ def plan(task: Task, split: Split, deadline: float | None, refit: bool) -> float
     paces = [rehearse(task, name, split) for name in task.trained]
     finishing = 2 + sum(pace.finishing_s for pace in paces)
     finishing += len(task.frozen) * (_FROZEN_FINISHING_S + _FROZEN_HEARING * seconds_of(split.test))
-    left = sum(pace.training_s for pace in paces) * (1 + refit)
+    left = sum(pace.training_s for pace in paces)
+    left += sum(teaching_s(task, spec, [*split.train, *task.unlabelled]) for spec in task.trained.values())
+    left *= 1 + refit
     if deadline is not None:
         left = deadline - finishing - time.monotonic()
     if paces and left < 0:

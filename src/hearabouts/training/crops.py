@@ -1,17 +1,20 @@
 """Which clips an epoch draws, and their random crops as batches on the device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hearabouts.audio import SAMPLE_RATE
+from hearabouts.audio import SAMPLE_RATE, Samples
 from hearabouts.audio.windows import is_silent
 from hearabouts.data.cache import Sound
 from hearabouts.evaluation.metrics import balanced_weights
 from hearabouts.machine import map_ahead
+from hearabouts.training.augment import Look
 from hearabouts.training.hardware import Hardware, send
 from hearabouts.training.recipe import MemberRecipe
 
@@ -22,19 +25,55 @@ _TRIES = 10
 
 def epoch_shape(sounds: Sequence[Sound], spec: MemberRecipe, processes: int) -> tuple[int, int]:
     """The steps of an epoch, and the batch size over all processes. Small data gets a smaller batch."""
-    crops = int(_draws(sounds).sum())
+    crops = int(draws(sounds).sum())
     batch = min(spec.batch_size, max(crops // spec.min_steps, min(crops, _SMALLEST_BATCH)))
     batch = max(batch, 2 * processes)  # batch norm needs two
     return max(1, crops // batch), batch
 
 
-def _draws(sounds: Sequence[Sound]) -> np.ndarray:
+def draws(sounds: Sequence[Sound]) -> np.ndarray:
     """One crop a clip, and one for each 10 s of a long one."""
     return np.array([max(1, round(sound.size / _ONE_CROP_PER)) for sound in sounds])
 
 
+def excerpt(sound: Sound, start: int, size: int) -> Samples:
+    """`size` samples from `start` on. A sound that ends before that starts over."""
+    samples = sound.read(start, size)
+    lacking = size - len(samples)
+    return np.concatenate([samples, np.resize(sound.read(0, lacking), lacking)]) if lacking else samples
+
+
+def random_start(sound: Sound, size: int, chance: float) -> int:
+    return _heard(sound, size, chance, lambda chance: (0, _anywhere(sound, size, chance)))[1]
+
+
+def _anywhere(sound: Sound, size: int, chance: float) -> int:
+    return int(chance * (sound.size if sound.size < size else sound.size - size + 1))
+
+
+def _heard(sound: Sound, size: int, chance: float, place: Callable[[float], tuple[int, int]]) -> tuple[int, int]:
+    """The first of some places whose crop is not digital silence."""
+    for _ in range(_TRIES):
+        row, start = place(chance)
+        if not sound.has_gaps or not is_silent(excerpt(sound, start, size)):
+            return row, start
+        chance = (chance + 0.618034) % 1
+    return row, 0  # a trimmed clip starts with sound
+
+
+class Batch(NamedTuple):
+    waveform: Tensor  # (crops, size)
+    targets: Tensor
+    look: Look | None  # if it is not left to chance
+
+
 class Crops:
-    """A clip shorter than the crop is repeated, and a crop of digital silence is drawn again."""
+    """A clip shorter than the crop is repeated, and a crop of digital silence is drawn again.
+
+    Classes are balanced by `truth`, which is also what the crops should give unless there are `targets`.
+    """
+
+    look: Look | None = None
 
     def __init__(
         self,
@@ -44,12 +83,13 @@ class Crops:
         size: int,
         balance: bool,
         hardware: Hardware,
+        targets: np.ndarray | None = None,
     ) -> None:
         self.sounds, self.size, self.hardware = sounds, size, hardware
         self.steps, self.batch = epoch_shape(sounds, spec, hardware.processes)
-        self._truth = torch.from_numpy(truth).to(hardware.device)
+        self._targets = torch.from_numpy(truth if targets is None else targets).to(hardware.device)
         self._sizes = np.array([sound.size for sound in sounds])
-        self._pool = np.repeat(np.arange(len(sounds)), _draws(sounds))
+        self._pool = np.repeat(np.arange(len(sounds)), draws(sounds))
         self._chances = balanced_weights(truth[self._pool]) if balance else None
         self._resident: Tensor | None = None
         if hardware.fits(4 * int(self._sizes.sum())):
@@ -61,8 +101,8 @@ class Crops:
         for sound, offset in zip(self.sounds, self._offsets, strict=False):
             self._resident[offset : offset + sound.size] = torch.from_numpy(sound.read())
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-        """This process's share of each batch: (crops, size) and (crops, classes). Every process draws alike."""
+    def epoch(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """This process's share of each batch. Every process draws alike."""
         count = self.steps * self.batch
         if self._chances is None:
             drawn = np.resize(rng.permutation(self._pool), count)
@@ -75,31 +115,30 @@ class Crops:
             yield from (self._gather(self._resident, *batch) for batch in batches)
             return
         with ThreadPoolExecutor(1 if self.hardware.device.type == "cpu" else 4) as pool:
-            for clips, waveform in map_ahead(pool, lambda batch: self._read(*batch), batches, 4):
-                yield send(waveform, self.hardware.device), self._truth[clips].float()
+            for rows, waveform in map_ahead(pool, lambda batch: self._read(*batch), batches, 4):
+                yield Batch(send(waveform, self.hardware.device), self._targets[rows].float(), self._look(rows))
 
-    def _start(self, sound: Sound, chance: float) -> int:
-        if sound.size < self.size:
-            return int(chance * sound.size)
-        for _ in range(_TRIES):
-            start = int(chance * (sound.size - self.size + 1))
-            if not sound.has_gaps or not is_silent(sound.read(start, self.size)):
-                return start
-            chance = (chance + 0.618034) % 1
-        return 0  # a trimmed clip starts with sound
+    def place(self, index: int, chance: float) -> tuple[int, int]:
+        """For a crop of a clip: the row of its targets, and its start."""
+        return index, _anywhere(self.sounds[index], self.size, chance)
+
+    def _places(self, clips: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        pairs = zip(clips, chances, strict=True)
+        return np.array([_heard(self.sounds[i], self.size, chance, partial(self.place, i)) for i, chance in pairs]).T
+
+    def _look(self, rows: np.ndarray) -> Look | None:
+        return self.look and self.look.of(rows)
 
     def _read(self, clips: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, Tensor]:
         waveform = torch.empty(len(clips), self.size, pin_memory=self.hardware.device.type == "cuda")
-        for row, index, chance in zip(waveform.numpy(), clips, chances, strict=True):
-            sound = self.sounds[index]
-            start = self._start(sound, chance)
-            short = sound.size < self.size
-            row[:] = np.resize(np.roll(sound.read(), -start), self.size) if short else sound.read(start, self.size)
-        return clips, waveform
+        rows, starts = self._places(clips, chances)
+        for crop, index, start in zip(waveform.numpy(), clips, starts.tolist(), strict=True):
+            crop[:] = excerpt(self.sounds[index], start, self.size)
+        return rows, waveform
 
-    def _gather(self, audio: Tensor, clips: np.ndarray, chances: np.ndarray) -> tuple[Tensor, Tensor]:
-        starts = [self._start(self.sounds[index], chance) for index, chance in zip(clips, chances, strict=True)]
-        plan = torch.from_numpy(np.stack([clips, self._offsets[clips], starts, self._sizes[clips]]))
-        rows, offset, start, size = send(plan, audio.device)[:, :, None]
+    def _gather(self, audio: Tensor, clips: np.ndarray, chances: np.ndarray) -> Batch:
+        rows, starts = self._places(clips, chances)
+        plan = torch.from_numpy(np.stack([rows, self._offsets[clips], starts, self._sizes[clips]]))
+        row, offset, start, size = send(plan, audio.device)[:, :, None]
         places = offset + (start + torch.arange(self.size, device=audio.device)) % size
-        return audio[places], self._truth[rows[:, 0]].float()
+        return Batch(audio[places], self._targets[row[:, 0]].float(), self._look(rows))

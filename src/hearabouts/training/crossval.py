@@ -16,6 +16,7 @@ from hearabouts.progress import log
 from hearabouts.training.budget import rehearse, share_of
 from hearabouts.training.fit import Fitter
 from hearabouts.training.hardware import hardware
+from hearabouts.training.limits import keep_within_limits
 from hearabouts.training.prepare import decode_data, finish_split, label_list, model_caveats
 from hearabouts.training.recipe import Recipe
 from hearabouts.training.task import Task
@@ -60,6 +61,7 @@ def run_crossval(
                 raise HearaboutsError(
                     "The --init model has seen all of a fold's clips, so nothing honest can be measured."
                 )
+        keep_within_limits(task, sounds)
         scoring = sum(rehearse(task, name, splits[names[0]]).finishing_s for name in task.trained) / 2
         fitter.embed(sounds, [], deadline)
         parts = {}

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from hearabouts.audio import Samples
-from hearabouts.audio.windows import trim
+from hearabouts.audio.windows import split_windows, trim
 from hearabouts.data.cache import Sound
 from hearabouts.errors import HearaboutsError
 from hearabouts.machine import cache_dir, cpu_count, forget_unused
@@ -21,7 +21,9 @@ from hearabouts.progress import Progress, quickest
 from hearabouts.storage import digest, replacing
 from hearabouts.training.augment import Augment
 from hearabouts.training.generators import Generator
+from hearabouts.training.hardware import one_thread
 from hearabouts.training.responses import response_bank
+from hearabouts.training.teacher import Teacher
 
 _LARGEST = float(np.finfo(np.float16).max)
 
@@ -36,6 +38,7 @@ class Embeddings:
         self._folder = cache_dir("embeddings")
         forget_unused(self._folder)
         own = response_bank(spec.device_responses).sum(1).tolist() if spec.device_responses else None
+        self._augment = Augment(spec, torch.device("cpu"))
         self._clean = digest(generator.key, generator.method)
         settings = (spec.speed, spec.device_share, own, spec.gain_db, spec.noise_db)
         self._augmented = digest(self._clean, generator.member.name, settings)
@@ -45,6 +48,17 @@ class Embeddings:
         rows = np.load(self._path(sound, view))
         return rows[:, 0].astype(float), rows[:, 1:]
 
+    def pieces(self, sound: Sound, view: int) -> Iterator[tuple[bool, Samples]]:
+        """The audio of a view, and whether each piece is its last. View 0 is the clip as it is."""
+        rng = np.random.default_rng([int(sound.fingerprint, 16), view, *self.generator.member.name.encode()])
+        for piece in sound.pieces():
+            samples = trim(piece.samples)
+            if view and len(samples) > 1:
+                size = len(samples)
+                source = np.resize(np.roll(samples, rng.integers(size)), (1, self._augment.source_size(size)))
+                samples = self._augment(torch.from_numpy(source), torch.zeros(1, 1), size, rng)[0][0].numpy()
+            yield piece.last, samples
+
     def missing(self, sounds: Sequence[Sound], view: int) -> list[Sound]:
         lacking = {}
         for sound in sounds:
@@ -53,6 +67,29 @@ class Embeddings:
             except FileNotFoundError:
                 lacking[sound.fingerprint] = sound
         return list(lacking.values())
+
+    def teachers_scores(self, teacher: Teacher, jobs: Sequence[Job]) -> np.ndarray:
+        """A row for each window of these views, as `read` has. They are cached too."""
+        window = self.generator.member.window
+
+        def path(sound: Sound, view: int) -> Path:
+            key = digest(teacher.key, window, view and self._augmented)
+            return self._folder / f"{key}-{sound.fingerprint}-{view}.npy"
+
+        def windows(sound: Sound, view: int) -> list[Samples]:
+            found = [each for _, piece in self.pieces(sound, view) for each, _ in split_windows(trim(piece), *window)]
+            return found or windows(sound, 0)
+
+        missing = [job for job in jobs if not path(*job).exists()]
+        progress = Progress(f"The teacher scores views for {self.generator.member.name}", len(missing))
+        heard = teacher.hear(each for job in missing for each in windows(*job))
+        with one_thread():
+            for job in missing:
+                scores = np.stack([row for row, _ in itertools.islice(heard, len(self.read(*job)[0]))])
+                with replacing(path(*job)) as temporary, temporary.open("wb") as file:
+                    np.save(file, scores)
+                progress.advance()
+        return np.concatenate([np.load(path(*job)) for job in jobs])
 
     def store(self, sound: Sound, view: int, rows: np.ndarray) -> None:
         if not np.isfinite(rows).all():
@@ -87,9 +124,8 @@ class Work:
         """Embed into the cache. False if the deadline came first."""
         if not jobs:
             return True
-        threads, rows, done = torch.get_num_threads(), [], 0
-        torch.set_num_threads(1)  # the engine has the processors; augmentation is the small part
-        try:
+        rows, done = [], 0
+        with one_thread():
             in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, jobs)
             for (job, last), heard in listen([self._listener], self._pieces(in_time)):
                 rows += [np.column_stack(heard[0][:2])] if heard else []
@@ -98,18 +134,8 @@ class Work:
                     self.embeddings.store(*job, found)
                     progress.advance(self.seconds([job]))
                     rows, done = [], done + 1
-        finally:
-            torch.set_num_threads(threads)
         return done == len(jobs)
 
     def _pieces(self, jobs: Iterable[Job]) -> Iterator[tuple[tuple[Job, bool], Samples]]:
-        augment, name = Augment(self._spec, torch.device("cpu")), self.embeddings.generator.member.name
-        for sound, view in jobs:
-            rng = np.random.default_rng([int(sound.fingerprint, 16), view, *name.encode()])
-            for piece in sound.pieces():
-                samples = trim(piece.samples)
-                if view and len(samples) > 1:
-                    size = len(samples)
-                    source = np.resize(np.roll(samples, rng.integers(size)), (1, augment.source_size(size)))
-                    samples = augment(torch.from_numpy(source), torch.zeros(1, 1), size, rng)[0][0].numpy()
-                yield ((sound, view), piece.last), samples
+        for job in jobs:
+            yield from (((job, last), samples) for last, samples in self.embeddings.pieces(*job))

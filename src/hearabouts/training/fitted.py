@@ -17,6 +17,7 @@ from hearabouts.model.scores import Pool
 from hearabouts.training.checkpoints import Checkpoint, Store
 from hearabouts.training.embeddings import Embeddings
 from hearabouts.training.hearing import Hearing, Windows
+from hearabouts.training.objective import softened
 from hearabouts.training.ridge import Ridge
 from hearabouts.training.task import Task
 from hearabouts.training.to_onnx import Whole, to_onnx
@@ -68,6 +69,7 @@ class Frozen:
     ) -> None:
         self.task, self.embeddings, self.generator = task, embeddings, embeddings.generator
         self.member = replace(self.generator.member)
+        labelled, sounds = len(sounds), [*sounds, *task.unlabelled]
         pairs = [(index, view) for view in range(1 + self.generator.spec.views) for index in range(len(sounds))]
 
         def chunks() -> Iterator[np.ndarray]:
@@ -76,9 +78,15 @@ class Frozen:
         votes = [embeddings.read(sounds[index], view)[0] for index, view in pairs]
         owners = np.repeat([index for index, _ in pairs], list(map(len, votes)))
         truth, weights = task.truth(sounds), np.concatenate(votes)
+        targets = truth[owners]
+        if task.teacher:
+            scores = embeddings.teachers_scores(task.teacher, [(sounds[index], view) for index, view in pairs])
+            soft = softened(torch.from_numpy(scores), self.generator.spec, task.multi_label).numpy()
+            share = np.where(owners < labelled, self.generator.spec.teacher_share, 1).astype(np.float32)[:, None]
+            targets = (1 - share) * targets + share * soft
         if task.recipe.balance and not task.multi_label:
-            weights = weights * balanced_weights(truth[owners])
-        ridge = Ridge(chunks, truth[owners], weights)
+            weights = weights * balanced_weights(targets)
+        ridge = Ridge(chunks, targets, weights)
         penalties = self.generator.spec.penalties
         self.penalty = penalty or sorted(penalties)[len(penalties) // 2]
         self.held_out = np.zeros((0, len(task.labels)))
@@ -86,7 +94,9 @@ class Frozen:
             starts = np.cumsum([0, *map(len, votes)])
             options = [
                 np.stack([self._pool(votes[i], rows[starts[i] : starts[i + 1]]).logits for i in measured])
-                for rows in ridge.held_out(folds[owners], penalties)
+                for rows in ridge.held_out(
+                    np.pad(folds, (0, len(task.unlabelled)), constant_values=-1)[owners], penalties
+                )
             ]
             best = int(np.argmin([calibrated_loss(logits, truth[measured], task.multi_label) for logits in options]))
             self.penalty, self.held_out = penalties[best], options[best]

@@ -1,4 +1,7 @@
-"""Faster forms of a member, int8 and bfloat16. One is kept only if it scores the user's own audio as float32 does."""
+"""Faster forms of a member, int8 and bfloat16. One is kept only if it scores the user's own audio as float32 does.
+
+A member whose recipe says `precision = "int8"` keeps that form whatever it costs, and is measured in it.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +45,7 @@ def add_faster_forms(
     """
     member, task = fitted.member, fitted.task
     path, engine = folder / member.precisions["float32"].file, choose_engine()
+    required = task.recipe.members[member.name].precision == "int8"
     if not member.front:
         return  # without a named front end, nothing could keep the spectrum in float32
     audio = _excerpts(check, member)
@@ -68,12 +72,12 @@ def add_faster_forms(
         log.debug("%s in %s moves its scores by %.4f.", member.name, name, shift)
         error = np.max([probe_error(listener, member), logit_error(found, exact)])
         share = shift / (MOST_SHIFT * len(task.recipe.members) ** 0.5)
-        if share <= 1 and np.isfinite(error):
+        if (share <= 1 or required) and np.isfinite(error):
             # Other processors round otherwise, by about as much again. Overflow there is many times that.
             member.precisions[name] = Form(file, round(shift, 5), round(3 * float(error) + 0.02, 5))
         return share
 
-    int8, nodes = folder / f"{member.name}.int8.onnx", trunk_nodes(model.graph)
+    int8, nodes = folder / f"{member.name}.int8.onnx", trunk_nodes(model.graph, head=required)
     # A learned front end gives rare, huge peaks that are better clipped. The likelier way is tried first.
     learned = any(isinstance(layer, LearnedFront) for layer in fitted.whole.modules()) if fitted.whole else False
     for clip in (learned, not learned) if nodes else ():

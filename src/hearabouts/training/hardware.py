@@ -112,6 +112,17 @@ def hardware(name: str | None, bfloat16: bool) -> Iterator[Hardware]:
             distributed.destroy_process_group()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For augmenting what the engine hears: that has the processors, and torch's threads would fight it."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def _keep_freed_memory() -> None:
     """glibc gives every large tensor back to the kernel, so each step would fault the same pages in again."""
     if library := glibc():

@@ -1,4 +1,4 @@
-"""The training loop. Pretraining, fine-tuning and refitting all run through it."""
+"""The training loop. Pretraining, fine-tuning, distillation and refitting all run through it."""
 
 import time
 from collections.abc import Sequence
@@ -14,13 +14,17 @@ from hearabouts.model.scores import to_scores
 from hearabouts.progress import Progress
 from hearabouts.text import percent
 from hearabouts.training.augment import Augment
+from hearabouts.training.budget import share_of
 from hearabouts.training.checkpoints import Checkpoint, Store
 from hearabouts.training.crops import Crops
 from hearabouts.training.hearing import Windows
+from hearabouts.training.lessons import Lessons
 from hearabouts.training.norms import Norms
 from hearabouts.training.step import Step, rate_at
 from hearabouts.training.task import Task, samples
 from hearabouts.training.to_onnx import Whole
+
+_TEACHERS_TIME = 0.4  # the most of a member's minutes that scoring views may take
 
 
 class _Chore:
@@ -58,15 +62,24 @@ def train_member(
     if history.progress >= until:
         return
     augment, size = Augment(spec, hardware.device), samples(spec.crop_s)
-    crops = Crops(train, task.truth(train), spec, augment.source_size(size), task.balances, hardware)
+    lessons = task.teacher and Lessons(task, name, train, store.folder.with_suffix(".lessons"))
+    if lessons:
+        if hardware.leads and not history.epoch:
+            lessons.prepare(share_of(deadline, _TEACHERS_TIME, 1 - _TEACHERS_TIME))
+        hardware.wait()
+        crops = lessons.crops(augment.source_size(size))
+    else:
+        crops = Crops(train, task.truth(train), spec, augment.source_size(size), task.balances, hardware)
     net, pretrained = task.network(name)
-    step = Step(net, spec, hardware, task.multi_label, pretrained, crops.steps * spec.epochs)
+    step = Step(net, spec, hardware, task.multi_label, pretrained, crops.steps * spec.epochs, bool(lessons))
     if history.epoch:
         step.restore(store.state())
     windows = Windows(validation, task.describe(name).window, hardware, often=hardware.leads)
     truth, whole, norms = task.truth(validation), Whole(step.result, spec.normalise), Norms(task, spec, train)
     # Against the clock, validation gets a tenth of the time. Saving does so always: it changes no result.
-    validating, saving = _Chore(0 if deadline is None else 9), _Chore(9)
+    # Where only the last epoch is kept, validation merely shows how training goes.
+    selects = task.recipe.checkpoints != "last"
+    validating, saving = _Chore(49 if not selects else 0 if deadline is None else 9), _Chore(9)
     begun, begun_at = history.progress, time.monotonic()
     shown, detail = Progress(f"Training {name}", until, begun), ""
 
@@ -81,9 +94,12 @@ def train_member(
         rng = task.rng(name, history.epoch, 1 + hardware.rank)
         torch.manual_seed(int(rng.integers(1 << 62)))
         losses = []
-        for waveform, targets in crops.epoch(task.rng(name, history.epoch, 0)):
+        for batch in crops.epoch(task.rng(name, history.epoch, 0)):
+            waveform, targets = augment(batch.waveform, batch.targets, size, rng, batch.look)
             rate = rate_at(spec, history.progress)
-            losses.append(step(*augment(waveform, targets, size, rng), rate, crops.batch))
+            losses.append(
+                step(waveform, lessons.complete(waveform, targets) if lessons else targets, rate, crops.batch)
+            )
             history.progress = min(until, reached())
             shown.update(history.progress, f", epoch {history.epoch}{detail}")
             if history.progress >= until:
@@ -100,7 +116,8 @@ def train_member(
                 norms.measure(whole)
                 logits = windows.hear(whole, task.recipe.rule, task.multi_label).logits
                 result = figures(truth, to_scores(logits, task.multi_label), task.multi_label)
-                store.offer(Checkpoint(history.epoch, history.progress, list(result.merit)), step.result, logits)
+                if selects or last:
+                    store.offer(Checkpoint(history.epoch, history.progress, list(result.merit)), step.result, logits)
             row |= _columns(result, "test" if task.recipe.select_on == "test" else "validation")
             detail = f", {task.recipe.select_on} {percent(result.merit[0])}"
         elif last:

@@ -33,7 +33,7 @@ class Norms:
         shape = replace(spec, batch_size=max(8, round(_BATCH / max(1, spec.max_window_s))), min_steps=1)
         crops = Crops(drawn, task.truth(drawn), shape, samples(spec.max_window_s), task.balances, self._hardware)
         batches = itertools.islice(crops.epoch(rng), math.ceil(count / crops.batch))
-        self._batches = [waveform for waveform, _ in batches]
+        self._batches = [batch.waveform for batch in batches]
 
     def measure(self, whole: Whole) -> None:
         """Training itself never reads these statistics, so replacing them changes nothing about it."""

@@ -45,7 +45,7 @@ def write_members(fit: Fit, train: Sequence[Sound], folder: Path) -> float:
             save_tensors(
                 {name: torch.from_numpy(part) for name, part in vars(reference).items()}, folder / member.reference
             )
-        if fit.task.recipe.faster_forms:
+        if fit.task.recipe.faster_forms or fit.task.recipe.members[member.name].precision == "int8":
             add_faster_forms(fitted, model, folder, train, held_out, check)
     if fit.epochs:
         with (folder / EPOCHS).open("w", newline="", encoding="utf-8") as file:

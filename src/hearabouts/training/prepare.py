@@ -8,7 +8,6 @@ from hearabouts.data.splits import Split, split_off_validation, unmeasured
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.evaluation.evaluate import SELECTED_ON_TEST
 from hearabouts.evaluation.seen import without_clips, without_groups
-from hearabouts.model.card import Seen
 from hearabouts.progress import log
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.task import Task
@@ -27,7 +26,12 @@ def label_list(dataset: Dataset, clips: Sequence[Clip]) -> list[str]:
 
 def decode_data(dataset: Dataset, hardware: Hardware, everything: bool = False) -> Decoded:
     """Decode the clips that take part, and name what is wrong with them. Unreadable files are left out."""
-    clips = [clip for clip in dataset.clips if everything or clip.part != "unused"]
+    for note in dataset.notes:
+        log.warning("%s", note)
+    return decode_once([clip for clip in dataset.clips if everything or clip.part != "unused"], hardware)
+
+
+def decode_once(clips: Sequence[Clip], hardware: Hardware) -> Decoded:
     if not hardware.leads:
         hardware.wait()  # so that the cache is filled once
     decoded = decode_clips(clips)
@@ -35,17 +39,18 @@ def decode_data(dataset: Dataset, hardware: Hardware, everything: bool = False) 
         hardware.wait()
     for problem in decoded.unreadable:
         log.warning("Left out: %s", problem)
-    for note in (*dataset.notes, *decoded.problems()):
+    for note in decoded.problems():
         log.warning("%s", note)
     return decoded
 
 
 def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
     """Take out validation clips, and make sure that the test clips are new to the run. `own`: the data named them."""
-    seen = task.parent.card.seen if task.parent else Seen()
+    seen = task.seen()
     new = without_groups(without_clips(split.test, f"{seen.clips} {seen.selected_on_test}"), "" if own else seen.groups)
     if len(new) < len(split.test):
-        split.notes.append(f"{len(split.test) - len(new)} test clips are left out: the --init model has seen them.")
+        who = " or ".join(["the --init model"] * bool(task.parent) + ["the teacher"] * bool(task.teacher))
+        split.notes.append(f"{len(split.test) - len(new)} test clips are left out: {who} has seen them.")
         split.test = new
     trained = set(labels_of([sound.clip for sound in split.train]))
     if len(trained) < 2:

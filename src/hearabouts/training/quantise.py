@@ -23,8 +23,8 @@ CALIBRATION_S = 64
 _BATCH = 4
 
 
-def trunk_nodes(graph: onnx.GraphProto) -> list[str]:
-    """The nodes from `features` to the end of the last convolution's block."""
+def trunk_nodes(graph: onnx.GraphProto, head: bool = False) -> list[str]:
+    """The nodes from `features` to the end of the last convolution's block, and with `head` the linear layers."""
     if any(node.op_type == "Softmax" for node in graph.node):
         return []  # attention has outliers that static scales cannot hold
     convolutions = [node.output[0] for node in graph.node if node.op_type == "Conv"]
@@ -35,7 +35,7 @@ def trunk_nodes(graph: onnx.GraphProto) -> list[str]:
         if node.op_type in ("Add", "Relu", "MaxPool") and inside.issuperset(node.input):
             trunk.add(node.name)
             inside.update(node.output)
-    return sorted(trunk)
+    return sorted(trunk | {node.name for node in graph.node if head and node.op_type == "Gemm"})
 
 
 def quantise(source: Path, target: Path, nodes: list[str], sounds: Sequence[Sound], window: int, clip: bool) -> None:
@@ -56,12 +56,12 @@ def quantise(source: Path, target: Path, nodes: list[str], sounds: Sequence[Soun
             source,
             target,
             Reader(),
-            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+            op_types_to_quantize=["Conv", "Gemm", "Add", "Relu", "MaxPool"],
             nodes_to_quantize=nodes,
             per_channel=True,
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": clip},
+            extra_options={"CalibMovingAverage": clip, "OpTypesToExcludeOutputQuantization": ["Gemm"]},
         )
 
 

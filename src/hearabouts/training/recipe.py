@@ -31,7 +31,7 @@ class MemberRecipe:
     epochs: int = 200
     batch_size: int = 64
     min_steps: int = 16
-    optimiser: Literal["adam", "adamw"] = "adam"
+    optimiser: Literal["adam", "adamw", "muon"] = "adam"
     rate: float = 1e-3
     pretrained_rate_share: float = 0.1
     schedule: Literal["decay", "cosine"] = "decay"
@@ -43,6 +43,15 @@ class MemberRecipe:
     label_smoothing: float = 0.0
     time_share: float = 1.0
     compile: bool = False
+    # For devices
+    precision: Literal["auto", "int8"] = "auto"
+    most_bytes: int = 0
+    most_macs: int = 0
+    # With a teacher
+    teacher_views: int = 8
+    teacher_share: float = 0.8
+    teacher_temperature: float = 2.0
+    teacher_hints: float = 12.0
     # A frozen member
     views: int = 0
     penalties: list[float] = field(default_factory=lambda: [0.03, 0.15, 0.75])
@@ -65,7 +74,7 @@ class Recipe:
     test_share: float = 0.2
     validation_share: float = 0.1
     select_on: Literal["validation", "test"] = "validation"
-    checkpoints: Literal["combination", "each"] = "combination"
+    checkpoints: Literal["combination", "each", "last"] = "combination"
     keep_checkpoints: int = 5
     choose_members: bool = False
     rule: Rule = "mean"
@@ -89,7 +98,11 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["warmup_share", "averaging_share", "device_share", "mask_share", "mixstyle_share"], (0, 1)),
     **dict.fromkeys(["rate_decay", "weight_decay", "pretrained_rate_share", "gain_db", "mixup_alpha"], (0, 100)),
     **dict.fromkeys(["min_window_s", "max_window_s", "crop_s"], (0.05, 30)),
-    **dict.fromkeys(["masks", "views"], (0, 100)),
+    **dict.fromkeys(["masks", "views", "teacher_hints"], (0, 100)),
+    **dict.fromkeys(["most_bytes", "most_macs"], (0, 1e15)),
+    "teacher_views": (0, 10_000),
+    "teacher_share": (0, 1),
+    "teacher_temperature": (0.1, 100),
     **dict.fromkeys(["epochs", "min_steps", "keep_checkpoints"], (1, 1_000_000)),
     "batch_size": (2, 65_536),
     "rate": (1e-9, 10),
@@ -217,6 +230,8 @@ def _check(recipe: Recipe) -> None:
             raise ValueError(f"penalties of '{name}' must be a list of numbers above 0.")
         if ":" in member.network and member.start:
             raise ValueError(f"'{name}' is your own class, so it must load its own start weights. Remove its 'start'.")
+        if member.frozen and (member.precision != "auto" or member.most_bytes or member.most_macs):
+            raise ValueError(f"'{name}' is frozen, so it cannot have a precision, most_bytes or most_macs.")
         member.normalise &= member.network != "onnx"  # the file gets the sound as it is
         if member.network == "onnx" and not member.frozen:
             raise ValueError(f"'{name}' is an ONNX file, which cannot be trained. Set frozen = true.")

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from hearabouts.data.cache import Decoded, Sound
-from hearabouts.data.clips import Dataset
+from hearabouts.data.clips import Clip, Dataset
 from hearabouts.data.splits import Split, own_test_clips, split_off_test, unmeasured
 from hearabouts.errors import HearaboutsError
 from hearabouts.evaluation.evaluate import score
 from hearabouts.evaluation.results import Evaluation, Scored, measure
-from hearabouts.evaluation.seen import seen_in
+from hearabouts.evaluation.seen import heard_whole, seen_in
 from hearabouts.model.card import CARD, Card, Seen, write_card
 from hearabouts.model.folder import Workplace, check_destination, workplace
 from hearabouts.model.model import Model
@@ -22,10 +22,13 @@ from hearabouts.storage import digest, replacing
 from hearabouts.training.budget import plan, share_of
 from hearabouts.training.fit import Fit, Fitter, learn_unsure
 from hearabouts.training.hardware import hardware
+from hearabouts.training.limits import keep_within_limits
 from hearabouts.training.packing import write_members
-from hearabouts.training.prepare import decode_data, finish_split, label_list, model_caveats
+from hearabouts.training.prepare import decode_data, decode_once, finish_split, label_list, model_caveats
 from hearabouts.training.recipe import Recipe
+from hearabouts.training.student import teachers_split, usable_unlabelled
 from hearabouts.training.task import Task
+from hearabouts.training.teacher import Teacher
 from hearabouts.version import __version__
 
 REFITTED = "This figure is from before the refit. The saved model then also learnt from the test clips, so it has none."
@@ -44,6 +47,8 @@ class Job:
     resume: bool
     refit: bool
     overwrite: bool
+    teacher: Model | None
+    unlabelled: list[Clip]
 
 
 def run(job: Job) -> Evaluation | None:
@@ -55,14 +60,14 @@ def run(job: Job) -> Evaluation | None:
         labels = label_list(job.dataset, job.dataset.clips)
         own_test_clips(job.dataset, job.test_fold)
         task = Task(job.recipe, labels, job.dataset.multi_label, job.seed, machine, job.parent)
+        task.teacher = Teacher(job.teacher, labels, task.multi_label) if job.teacher else None
         fitter = Fitter(task)  # fetches start weights, so that their lack shows before the decoding
 
         decoded = decode_data(job.dataset, machine, job.refit)
         task.labels = label_list(job.dataset, [sound.clip for sound in decoded.sounds])
-        in_use = [sound for sound in decoded.sounds if sound.clip.part != "unused"]
-        split = split_off_test(job.dataset, in_use, job.test_fold, job.recipe.test_share, job.seed, task.fresh(in_use))
-        finish_split(task, job.dataset, split, own=not split.method.startswith("held back"))
-        identity = _identity(job, split)
+        split = _split(job, task, decoded)
+        identity = _identity(job, task, split)
+        keep_within_limits(task, split.train)
         if machine.agree(bool(place) and _claim(job, Workplace(job.output, job.overwrite), identity)):
             log.info("%s is already finished.", job.output)
             return None
@@ -73,13 +78,29 @@ def run(job: Job) -> Evaluation | None:
         return evaluation
 
 
+def _split(job: Job, task: Task, decoded: Decoded) -> Split:
+    """Also gives the task the unlabelled recordings that go with the split."""
+    in_use = [sound for sound in decoded.sounds if sound.clip.part != "unused"]
+    if job.teacher:
+        task.teacher = Teacher(job.teacher, task.labels, task.multi_label)  # a class may have had no usable clip
+        split = teachers_split(task, job.dataset, in_use, job.test_fold)
+    else:
+        split = split_off_test(job.dataset, in_use, job.test_fold, job.recipe.test_share, job.seed, task.fresh(in_use))
+    finish_split(task, job.dataset, split, own=not split.method.startswith("held back"))
+    if job.unlabelled:
+        extra = decode_once(job.unlabelled, task.hardware)
+        task.unlabelled = usable_unlabelled(extra.sounds, job.dataset, split)
+        decoded.unreadable += extra.unreadable
+    return split
+
+
 def _fit_and_publish(
     job: Job, fitter: Fitter, split: Split, decoded: Decoded, identity: str, place: Workplace | None
 ) -> Evaluation | None:
     task, state = fitter.task, Workplace(job.output, job.overwrite).state
     deadline = plan(task, split, job.deadline, job.refit)
     learnt = decoded.sounds if job.refit else split.train
-    fitter.embed(learnt, split.validation, share_of(deadline, 1, bool(task.trained)))
+    fitter.embed([*learnt, *task.unlabelled], split.validation, share_of(deadline, 1, bool(task.trained)))
     fit = first = fitter.fit(split, state, share_of(deadline, 1, job.refit))
     if first:
         learn_unsure(first, split.train)
@@ -102,6 +123,9 @@ def _fit_and_publish(
         "calibrated": task.recipe.calibrate and first.has_held_out,
         "export_gap": gap,
     }
+    if job.teacher:
+        card.training["clips"]["unlabelled"] = len(task.unlabelled)
+        card.training |= {"teacher": job.teacher.path.name, "teacher_starts": job.teacher.card.starts}
     evaluation = None
     if split.test:
         scored = first.score(split.test) if job.refit else score(Model(folder), split.test)
@@ -142,14 +166,15 @@ def _card(job: Job, fit: Fit, split: Split, learnt: list[Sound]) -> Card:
         recipe=job.recipe.portable(),
         seed=job.seed,
         versions={"hearabouts": __version__, "python": platform.python_version(), **libraries},
-        seen=Seen.union([seen, *([job.parent.card.seen] if job.parent else [])]),
+        seen=Seen.union([seen, heard_whole(fit.task.unlabelled), fit.task.seen()]),
     )
 
 
-def _identity(job: Job, split: Split) -> str:
+def _identity(job: Job, task: Task, split: Split) -> str:
     """The same for two runs only if one may go on from the other."""
     clips = [[(s.fingerprint, s.clip.labels) for s in part] for part in (split.train, split.validation, split.test)]
-    return digest(job.recipe.portable(), job.seed, job.refit, job.parent and job.parent.identity, clips)
+    taught = job.teacher and [job.teacher.identity, *(sound.fingerprint for sound in task.unlabelled)]
+    return digest(job.recipe.portable(), job.seed, job.refit, job.parent and job.parent.identity, clips, taught)
 
 
 def _is_finished(job: Job) -> bool:

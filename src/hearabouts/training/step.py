@@ -9,12 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from hearabouts.audio import SAMPLE_RATE
+from hearabouts.model.probe import probe
 from hearabouts.progress import log
 from hearabouts.training.hardware import Hardware
+from hearabouts.training.objective import Objective
+from hearabouts.training.optimiser import Optimiser
 from hearabouts.training.recipe import MemberRecipe
 
 _CPU_SAMPLES = 80 * SAMPLE_RATE  # a larger batch is taken in parts, which bounds a CPU run's memory
@@ -32,7 +34,10 @@ def rate_at(spec: MemberRecipe, progress: float) -> float:
 
 
 class Step:
-    """Owns a network's optimiser and the average of its weights. `pretrained` names parameters that learn slower."""
+    """Owns a network's optimiser and the average of its weights.
+
+    `pretrained` names parameters that learn slower. A `student` gets its targets from `taught`.
+    """
 
     def __init__(
         self,
@@ -42,38 +47,26 @@ class Step:
         multi_label: bool,
         pretrained: set[str],
         steps: int = 0,
+        student: bool = False,
     ) -> None:
-        self.net, self.spec, self.hardware, self.multi_label = (
-            net.to(hardware.device).train(),
-            spec,
-            hardware,
-            multi_label,
-        )
-        self.count = 0
+        self.net, self.spec, self.hardware, self.count = net, spec, hardware, 0
+        with torch.no_grad():
+            size = net.eval()(torch.from_numpy(probe(round(spec.crop_s * SAMPLE_RATE))))[0].shape[1] if student else 0
+        self._objective = Objective(net, spec, multi_label, size).to(hardware.device).train()
         for parameter in net.parameters():
             if parameter.ndim == 4:  # `to` and not `contiguous`, which would pass over one-channel filters
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(net).eval() if spec.averaging_share else None
-        cuda = hardware.device.type == "cuda"
-        self._graphed = cuda and hardware.processes == 1
+        parameters = {name.removeprefix("net."): value for name, value in self._objective.named_parameters()}
+        self.optimiser = Optimiser(parameters, spec, pretrained)
+        self._graphed = self.optimiser.can_be_graphed and hardware.processes == 1
         self._graph: tuple[Any, Tensor, Tensor, Tensor] | None = None
         self._warmed = 0
-        groups = [
-            {
-                "params": chosen,
-                "share": share,
-                "lr": torch.tensor(spec.rate, device=hardware.device) if cuda else spec.rate,
-            }
-            for slow, share in ((False, 1.0), (True, spec.pretrained_rate_share))
-            if (chosen := [p for name, p in net.named_parameters() if p.requires_grad and (name in pretrained) == slow])
-        ]
-        optimiser = torch.optim.AdamW if spec.optimiser == "adamw" else torch.optim.Adam
-        self.optimiser = optimiser(groups, weight_decay=spec.weight_decay, fused=True, capturable=cuda)
-        self._run: Any = net
+        self._run: Any = self._objective
         if hardware.processes > 1:
-            self._run = DistributedDataParallel(net)
-        elif spec.compile and cuda and steps >= _COMPILE_PAYS and find_spec("triton") and shutil.which("gcc"):
-            self._run = torch.compile(net, dynamic=False)
+            self._run = DistributedDataParallel(self._objective)
+        elif spec.compile and self._graphed and steps >= _COMPILE_PAYS and find_spec("triton") and shutil.which("gcc"):
+            self._run = torch.compile(self._objective, dynamic=False)
 
     @property
     def result(self) -> nn.Module:
@@ -83,11 +76,7 @@ class Step:
     def __call__(self, waveform: Tensor, targets: Tensor, rate: float, batch: int | None = None) -> Tensor:
         """Learn from this process's share of a batch of `batch` crops. Gives the loss, without waiting for it."""
         self.count += 1
-        for group in self.optimiser.param_groups:
-            if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(rate * group["share"])
-            else:
-                group["lr"] = rate * group["share"]
+        self.optimiser.set_rate(rate)
         self.net.train()
         loss = self._on_graph(waveform, targets) if self._graphed else self._learn(waveform, targets, batch)
         if self.average is not None:
@@ -108,17 +97,11 @@ class Step:
         ):
             with self._run.no_sync() if self.hardware.processes > 1 and part < parts - 1 else nullcontext():
                 with self.hardware.autocast():
-                    logits = self._run(crops)[1]
-                loss = self._loss(logits.float(), wanted) * scale
+                    loss = self._run(crops, wanted) * scale
                 loss.backward()
             losses.append(loss.detach())
         self.optimiser.step()
         return torch.stack(losses).sum()
-
-    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self.multi_label:
-            return functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
-        return functional.cross_entropy(logits, targets, reduction="sum", label_smoothing=self.spec.label_smoothing)
 
     def _on_graph(self, waveform: Tensor, targets: Tensor) -> Tensor:
         """Warm up on a side stream, record the whole step once, and from then on replay it."""
@@ -130,10 +113,10 @@ class Step:
                 try:
                     loss = self._learn(waveform, targets)
                 except Exception as error:  # compiling fails in many ways, such as for lack of Python's headers
-                    if self._run is self.net:
+                    if self._run is self._objective:
                         raise
                     log.warning("torch.compile failed, so the network runs without it: %.200s", error)
-                    self._run = self.net
+                    self._run = self._objective
                     loss = self._learn(waveform, targets)
             torch.cuda.current_stream().wait_stream(side)
             return loss
@@ -158,26 +141,12 @@ class Step:
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs to go on as if nothing had happened."""
-        tensors = {"count": torch.tensor(self.count)}
-        for prefix, net in (("net", self.net), ("average", self.average)):
-            tensors |= {f"{prefix}.{name}": value for name, value in (net.state_dict() if net else {}).items()}
-        for name, parameter in self.net.named_parameters():
-            tensors |= {f"adam.{name}.{key}": value for key, value in self.optimiser.state.get(parameter, {}).items()}
-        return tensors
+        tensors = {"count": torch.tensor(self.count), **self._objective.state_dict(), **self.optimiser.state()}
+        return tensors | (self.average.state_dict(prefix="average.") if self.average else {})
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.count = int(tensors["count"])
-        for prefix, net in (("net", self.net), ("average", self.average)):
+        for prefix, net in (("", self._objective), ("average.", self.average)):
             if net is not None:
-                net.load_state_dict({name: tensors[f"{prefix}.{name}"] for name in net.state_dict()})
-        for name, parameter in self.net.named_parameters():
-            if f"adam.{name}.step" in tensors:
-                # Fused Adam walks memory, so the moments must be laid out as their parameter is.
-                moments = {
-                    key: torch.empty_like(parameter).copy_(tensors[f"adam.{name}.{key}"])
-                    for key in ("exp_avg", "exp_avg_sq")
-                }
-                self.optimiser.state[parameter] = {
-                    "step": tensors[f"adam.{name}.step"].to(parameter.device, copy=True),
-                    **moments,
-                }
+                net.load_state_dict({name: tensors[prefix + name] for name in net.state_dict()})
+        self.optimiser.restore(tensors)

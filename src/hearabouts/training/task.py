@@ -14,13 +14,14 @@ from hearabouts.data.cache import Sound
 from hearabouts.data.clips import targets
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.evaluation.seen import without_clips, without_groups
-from hearabouts.model.card import Member, verified
+from hearabouts.model.card import Member, Seen, verified
 from hearabouts.model.model import Model
 from hearabouts.nets.hub import licence
 from hearabouts.nets.networks import Network, build, configs_of
 from hearabouts.training.augment import SpectralAugment
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.recipe import MemberRecipe, Recipe, portable_name
+from hearabouts.training.teacher import Teacher
 
 _FROM_MODEL = "the model "
 
@@ -33,6 +34,8 @@ class Task:
     seed: int
     hardware: Hardware
     parent: Model | None = None
+    teacher: Teacher | None = None
+    unlabelled: Sequence[Sound] = ()  # more for the teacher to teach with
 
     @property
     def trained(self) -> dict[str, MemberRecipe]:
@@ -49,11 +52,16 @@ class Task:
     def truth(self, sounds: Sequence[Sound]) -> np.ndarray:
         return targets([sound.clip for sound in sounds], self.labels)
 
-    def fresh(self, sounds: Sequence[Sound]) -> Sequence[Sound]:
-        """The clips that the `--init` model has not seen, and none of their group either."""
-        if self.parent is None:
+    def seen(self) -> Seen:
+        """What the `--init` model and the teacher have seen."""
+        models = (self.parent, self.teacher and self.teacher.model)
+        return Seen.union(model.card.seen for model in models if model)
+
+    def fresh(self, sounds: Sequence[Sound], of_teacher: bool = False) -> Sequence[Sound]:
+        """The clips that the `--init` model, and if asked the teacher, has not seen, and none of their group either."""
+        if not (self.parent or of_teacher):
             return sounds
-        seen = self.parent.card.seen
+        seen = self.parent.card.seen if self.parent and not of_teacher else self.seen()
         return without_groups(without_clips(sounds, seen.clips), seen.groups)
 
     def rng(self, name: str, *more: int) -> np.random.Generator:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hearabouts.errors import HearaboutsError
 from hearabouts.model.card import Member
-from hearabouts.model.graphs import float_tensor
+from hearabouts.model.graphs import OPSET, float_tensor
 from hearabouts.model.probe import probe
 from hearabouts.model.runtimes import open_runner
 from hearabouts.model.scores import calibrated, to_scores
@@ -67,7 +67,7 @@ def to_onnx(whole: Whole, window: int) -> onnx.ModelProto:
             (example,),
             buffer,  # type: ignore[arg-type]
             dynamo=False,
-            opset_version=17,
+            opset_version=OPSET,
             input_names=["waveform"],
             output_names=names,
             dynamic_axes={"waveform": {0: "batch", 1: "samples"}},

@@ -14,7 +14,6 @@ from hearabouts.model.model import Model
 from hearabouts.progress import log
 from hearabouts.text import one_line
 
-_LEARNT_FRONT = ("aclnet", "aclresnet50")
 _AUGMENTATION = {
     "gain_db": "random gain",
     "noise_db": "added noise",
@@ -35,7 +34,7 @@ def meta_text(model: Model, entry: Entry, number: int, figures: rules.Developmen
         log.warning("%s does not record its augmentation. Give it as description.data_augmentation.", name)
     external = own.external_datasets
     if external is None:
-        starts = list(dict.fromkeys(member.start for member in model.card.members if member.start))
+        starts = model.card.starts
         external = [rules.ExternalDataset(start) for start in starts]
         if starts:
             log.warning("%s started from %s. Name the data behind that in external_datasets.", name, some(starts))
@@ -59,19 +58,14 @@ def _describe(card: Card) -> dict[str, Any]:
     augmented = [recipe for recipe in recipes if not recipe.get("frozen") or recipe["views"]]
     return {
         "input_sampling_rate": f"{card.sample_rate / 1000:g}kHz",
-        "acoustic_features": _listed(_features(member.network) for member in card.members),
+        "acoustic_features": _listed("log-mel energies" if m.has_spectrogram else "raw waveform" for m in card.members),
         "embeddings": _listed(frozen),
         "data_augmentation": _listed(w for key, w in _AUGMENTATION.items() if any(r.get(key) for r in augmented)),
         "machine_learning_method": _listed([*(m.network for m in card.members), "ensemble" * (len(card.members) > 1)]),
         "ensemble_method_subsystem_count": len(card.members),
         "decision_making": _listed("average" if team.rule == "mean" else "geometric mean" for team in card.ensemble),
-        "external_data_usage": _listed("pre-trained model" for member in card.members if member.start),
+        "external_data_usage": _listed("pre-trained model" for _ in card.starts),
     }
-
-
-def _features(network: str) -> str:
-    """The user's own network or ONNX file is only known to take the waveform."""
-    return "raw waveform" if network in (*_LEARNT_FRONT, "onnx") or ":" in network else "log-mel energies"
 
 
 def _listed(words: Iterable[str]) -> str | None:
