@@ -7,7 +7,7 @@ import time
 import numpy as np
 import soundfile
 import soxr
-from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, table, timed
+from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, student, table, timed, tiny
 
 import hearabouts
 from hearabouts.text import percent
@@ -115,6 +115,33 @@ def pretraining():
         print(f"{name}: {', '.join(percent(run.evaluation.accuracy) for run in runs)} on fold 1", flush=True)
 
 
+def distilled():
+    _on_fold_1(tiny())
+
+
+def undistilled():
+    _on_fold_1(student("tiny-alone"))
+
+
+def _on_fold_1(folder):
+    """Whole clips, and single seconds: each clip's loudest, and every one that is not digital silence."""
+    rows = [row for row in esc50() if row["fold"] == "1"]
+    truth = np.array([row["category"] for row in rows])
+    clips = [soxr.resample(*soundfile.read(row["path"], dtype="float32"), 16_000) for row in rows]
+    seconds = np.stack([clip[:80_000].reshape(5, -1) for clip in clips])
+    heard, loudest = np.abs(seconds).max(2) >= 1e-6, seconds.var(2).argmax(1)
+    print(f"{folder.name}: {hearabouts.load(folder).card.members[0].epoch} epochs")
+    for precision in ("int8", "float32"):
+        opened = hearabouts.load(folder, precision, "onnxruntime")
+        whole = hearabouts.evaluate(opened, data("esc50"), test_fold=1)
+        right = np.array([[opened.predict(each, 16_000).label for each in clip] for clip in seconds]) == truth[:, None]
+        print(
+            f"  {opened.precisions}: {percent(whole.accuracy)}, log loss {whole.log_loss:.3f}; "
+            f"the loudest second {percent(right[np.arange(len(rows)), loudest].mean())}; "
+            f"any second {percent(np.mean((right & heard).sum(1) / heard.sum(1)))}"
+        )
+
+
 def best():
     """All of ESC-50 on a GPU. Without one, one epoch on ESC-10 shows only that the recipe trains."""
     import torch
@@ -125,7 +152,7 @@ def best():
     print(f"{trained.evaluation}\n{time.monotonic() - started:.0f} s")
 
 
-CASES = (paper, crossval, ten_classes, few_clips, microphones, pretraining, best)
+CASES = (paper, crossval, ten_classes, few_clips, microphones, pretraining, distilled, undistilled, best)
 
 if __name__ == "__main__":
     main({case.__name__: case for case in CASES}, __doc__)

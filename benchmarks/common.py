@@ -81,6 +81,19 @@ def model(name):
     return WORK / name
 
 
+def student(name, *teacher):
+    """`tiny` on ESC-50 without fold 1, for MINUTES. It is trained if the work folder lacks it."""
+    if not (WORK / name).exists():
+        how = ["--recipe", "tiny", "--test-fold", 1, "--minutes", os.environ.get("MINUTES", 40), *teacher]
+        run = timed(*HEARABOUTS, "train", data("esc50"), *how, "-o", WORK / name)
+        print(f"{run.out}Trained {name} in {run.seconds:.0f} s with {run.peak_mb:.0f} MB.", flush=True)
+    return WORK / name
+
+
+def tiny():
+    return student("tiny", "--teacher", model("quick"))
+
+
 def main(cases, usage):
     """Run the cases that the command line names, or all."""
     names = sys.argv[1:] or list(cases)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, table, timed
+from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, table, timed, tiny
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 PAPER, QUICK = ([sys.executable, Path(__file__).with_name(f"rival_{name}.py")] for name in ("paper", "quick"))
@@ -24,9 +24,9 @@ API = [
 ]
 
 
-def report(seconds, rivals, peaks=None):
+def report(seconds, rivals, peaks=None, unit="s"):
     for name, own in seconds.items():
-        line = f"  {name:22} {statistics.median(own):8.2f} s" + (f" {peaks[name]:6.0f} MB" if peaks else "")
+        line = f"  {name:22} {statistics.median(own):8.2f} {unit}" + (f" {peaks[name]:6.0f} MB" if peaks else "")
         for rival in () if name in rivals else rivals:
             ratios = [theirs / ours for theirs, ours in zip(seconds[rival], own, strict=True)]
             spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if ratios[1:] else ""
@@ -180,6 +180,34 @@ def train_quick():
     )
 
 
+def exported():
+    """`tiny` against the `paper` ensemble: their exported files, then `predict` and `export` as whole processes."""
+    import hearabouts
+    from hearabouts.model.runtimes import open_runner
+    from hearabouts.progress import quickest
+
+    folders = {"paper": model("paper"), "tiny": tiny()}
+    files = {name: hearabouts.export(folder, WORK / f"{name}.onnx", overwrite=True) for name, folder in folders.items()}
+    print(files["tiny"], hearabouts.export(folders["tiny"], WORK / "window.onnx", window_s=1, overwrite=True), sep="\n")
+    sound = soundfile.read(recording(300), dtype="float32")[0][::3]
+    for engine in ("onnxruntime", "openvino"):
+        runners = {name: open_runner(engine, lambda file=file: file.path) for name, file in files.items()}
+        for rows, seconds in ((1, 1), (1, 10), (16, 5)):
+            batch = np.ascontiguousarray(sound[: rows * seconds * 16_000].reshape(rows, -1))
+            taken = {name: [] for name in runners}
+            for _ in range(5):
+                for name, run in runners.items():
+                    taken[name].append(1000 * quickest(lambda run=run, batch=batch: run(batch), 3))
+            print(f"exported files on {engine}, {rows} x {seconds} s")
+            report(taken, ["paper"], unit="ms")
+    for title, path in (("one file of 5 minutes", recording(300)), ("2,000 clips", data("esc50/audio"))):
+        paper, small = ([*HEARABOUTS, "predict", folder, path, *BASE] for folder in folders.values())
+        compare(f"predict, {title}", {"paper": paper}, {"tiny": small}, 1)
+    for name, folder in (folders | {"quick": model("quick")}).items():
+        run = timed(*HEARABOUTS, "export", folder, "-o", WORK / f"{name}.onnx", "--overwrite")
+        print(f"export {name}: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+
+
 CASES = {
     "paper_clip": lambda: predict_paper("paper, one clip of 10 s", recording(10), 5),
     "paper_long": lambda: predict_paper("paper, one file of 5 minutes", recording(300), ROUNDS),
@@ -188,6 +216,7 @@ CASES = {
     "quick_long": lambda: predict_quick("quick, one file of 5 minutes", recording(300), ROUNDS),
     "quick_many": lambda: predict_quick("quick, 2,000 clips", data("esc50/audio"), ROUNDS, all_ways=False),
     "evaluate": evaluate,
+    "exported": exported,
     "steps": steps,
     "train_paper": train_paper,
     "train_quick": train_quick,

@@ -7,7 +7,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 import pytest
 from hypothesis import settings
-from sounds import RECIPE, write_classes
+from sounds import FROZEN, RECIPE, sound, write, write_classes, write_table
 
 import hearabouts
 from hearabouts.cli import main
@@ -45,6 +45,41 @@ def recipe(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(_own_cache, data, recipe, tmp_path_factory):
     return hearabouts.train(data, tmp_path_factory.mktemp("models") / "small", recipe)
+
+
+@pytest.fixture(scope="session")
+def frozen_recipe(tmp_path_factory):
+    path = tmp_path_factory.mktemp("frozen") / "frozen.toml"
+    path.write_text(FROZEN)
+    return path
+
+
+@pytest.fixture(scope="session")
+def frozen(data, frozen_recipe):
+    return hearabouts.train(data, frozen_recipe.parent / "model", frozen_recipe)
+
+
+@pytest.fixture(scope="session")
+def mixtures(tmp_path_factory):
+    root = tmp_path_factory.mktemp("mixtures")
+    kinds = [("hum",), ("chirp",), ("clicks",), ("hum", "chirp"), ("chirp", "clicks"), ("hum", "clicks")] * 15
+    rows = [
+        (write(root / f"{n}.wav", sum(sound(k, seed=n) for k in mix) / 2), ";".join(mix)) for n, mix in enumerate(kinds)
+    ]
+    return write_table(root / "t.csv", [("file", "labels"), *rows])
+
+
+@pytest.fixture(scope="session")
+def pretrained(mixtures, recipe):
+    return hearabouts.train(mixtures, mixtures.parent / "model", recipe, settings=["members=vgg", "epochs=15"])
+
+
+@pytest.fixture(scope="session")
+def tiny(model, data, tmp_path_factory):
+    settings = {"epochs": 6, "teacher_views": 2, "crop_s": 1, "min_steps": 6, "validation_share": 0.2}
+    return hearabouts.train(
+        data, tmp_path_factory.mktemp("tiny") / "tiny", "tiny", teacher=model, settings=settings, seed=3
+    )
 
 
 @pytest.fixture

@@ -35,6 +35,20 @@ options = { width = 0.25 }
 mixup_alpha = 0.1
 noise_db = [30, 60]
 """
+FROZEN = """
+frozen = true
+rule = "log"
+balance = true
+calibrate = true
+views = 1
+device_share = 1.0
+speed = 0.05
+network = "resnet50"
+[members.one]
+options = { width = 0.125, bands = 64 }
+[members.two]
+options = { width = 0.06, bands = 64 }
+"""
 ONE_MEMBER = ("members=vgg", "faster_forms=false")
 
 

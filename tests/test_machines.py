@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 from distributed import LocalCluster
 from sounds import sound, write
@@ -59,7 +60,8 @@ def test_two_processes_take_the_step_of_one_on_the_joined_batch(tmp_path):
         )
 
 
-def test_two_processes_write_one_model(data, recipe, tmp_path):
+@pytest.mark.parametrize("taught", [False, True], ids=["alone", "with a teacher"])
+def test_two_processes_write_one_model(data, recipe, model, tmp_path, taught):
     done = torchrun(
         "-m",
         "hearabouts",
@@ -73,6 +75,7 @@ def test_two_processes_write_one_model(data, recipe, tmp_path):
         "members=vgg",
         "--device",
         "cpu",
+        *["--teacher", model.path, "--set", "teacher_views=2", "--set", "optimiser=muon"] * taught,
     )
     assert done.stdout.count("The model is in") == 1 and "in each of 2 processes" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.report.html"]

@@ -41,6 +41,11 @@ def test_the_papers_networks_have_its_parameter_counts(name, count):
     assert sum(parameter.numel() for parameter in build(name, 10).parameters()) == count
 
 
+def test_aclnet_at_half_its_base_width_is_the_one_that_its_authors_published():
+    net = build("aclnet", 50, options={"width": 0.5, "hidden": 0})
+    assert round(sum(weights.numel() for weights in net.parameters() if weights.ndim > 1), -3) == 155_000
+
+
 def exported(tmp_path, name, starts):
     torch.manual_seed(0)
     whole = Whole(build(name, 10, start=starts.get(name, [""])[0]), normalise=True)

@@ -97,6 +97,29 @@ def test_killed_training_resumes_to_the_same_weights(model, data, recipe, tmp_pa
     assert "already finished" in run(*command, "--resume")[2]
 
 
+def test_a_killed_student_resumes_to_the_same_weights(tiny, model, data, tmp_path, run):
+    command = [
+        "train",
+        data,
+        "-o",
+        tmp_path / "m",
+        "--recipe",
+        "tiny",
+        "--teacher",
+        model.path,
+        "--seed",
+        3,
+        "--resume",
+    ]
+    for key in ("epochs", "teacher_views", "crop_s", "min_steps"):
+        command += ["--set", f"{key}={tiny.card.recipe['members']['tiny'][key]}"]
+    command += ["--set", "validation_share=0.2"]
+    for file in ("tiny.lessons/0.safetensors", "tiny/state.safetensors"):
+        kill_when(command, (tmp_path / "m.partial/state" / file).exists)
+    assert run(*command)[0] == 0
+    assert (tmp_path / "m/tiny.safetensors").read_bytes() == (tiny.path / "tiny.safetensors").read_bytes()
+
+
 def test_a_full_disk_damages_neither_the_old_model_nor_the_run(model, data, recipe, tmp_path, run, monkeypatch):
     target = shutil.copytree(model.path, tmp_path / "m")
     command = ["train", data, "-o", target, "--recipe", recipe, "--overwrite"]

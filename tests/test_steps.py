@@ -90,6 +90,16 @@ def test_pretrained_parameters_learn_at_a_tenth_and_the_average_trails():
     torch.testing.assert_close(step.result.classifier.weight, (first + net.classifier.weight) / 2)
 
 
+def test_muon_moves_the_convolutions_by_orthogonal_steps():
+    torch.manual_seed(0)
+    net = build("tiny", 8)
+    before = net.trunk[3].weight.detach().clone()
+    Step(net, MemberRecipe("", optimiser="muon"), CPU, False, set())(torch.randn(8, RATE), torch.eye(8), rate=0.01)
+    moved = (net.trunk[3].weight.detach() - before).flatten(1)
+    sizes = torch.linalg.svdvals(moved) / (0.01 * 0.2 * moved.shape[1] ** 0.5)
+    assert sizes.min() > 0.6 and sizes.max() < 1.3
+
+
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
     root = tmp_path_factory.mktemp("crops")
@@ -104,7 +114,7 @@ def clips(tmp_path_factory):
 def test_crops_are_never_silent_and_balanced_sampling_evens_the_classes(clips):
     crops = Crops(*clips, MemberRecipe(""), RATE, True, CPU)
     waveform, targets = map(
-        torch.cat, zip(*(b for seed in range(40) for b in crops.epoch(np.random.default_rng(seed))), strict=True)
+        torch.cat, zip(*(b[:2] for seed in range(40) for b in crops.epoch(np.random.default_rng(seed))), strict=True)
     )
     assert waveform.abs().amax(1).min() > 1e-4
     assert targets.mean(0).tolist() == pytest.approx([0.5, 0.5], abs=0.08)
@@ -112,9 +122,9 @@ def test_crops_are_never_silent_and_balanced_sampling_evens_the_classes(clips):
 
 def test_audio_kept_on_the_device_gives_the_same_crops(clips):
     crops = Crops(*clips, MemberRecipe(""), RATE, False, CPU)
-    streamed = list(crops.epoch(np.random.default_rng(0)))
+    streamed = [batch[:2] for batch in crops.epoch(np.random.default_rng(0))]
     crops.keep_on_device()
-    torch.testing.assert_close(list(crops.epoch(np.random.default_rng(0))), streamed, atol=0, rtol=0)
+    torch.testing.assert_close([batch[:2] for batch in crops.epoch(np.random.default_rng(0))], streamed, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(("rows", "size"), [(30, 50), (2500, 6)], ids=["by Gram matrix", "streamed"])

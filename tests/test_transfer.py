@@ -14,20 +14,6 @@ import hearabouts
 from hearabouts.data.layouts import read_dataset
 from hearabouts.training import embeddings
 
-FROZEN = """
-frozen = true
-rule = "log"
-balance = true
-calibrate = true
-views = 1
-device_share = 1.0
-speed = 0.05
-network = "resnet50"
-[members.one]
-options = { width = 0.125, bands = 64 }
-[members.two]
-options = { width = 0.06, bands = 64 }
-"""
 OWN = """
 import torch
 
@@ -41,18 +27,6 @@ class Bands(torch.nn.Module):
         embedding = (self.filters(waveform[:, None]).square().mean(2) + 1e-4).log()
         return embedding, self.classifier(embedding)
 """
-
-
-@pytest.fixture(scope="module")
-def frozen_recipe(tmp_path_factory):
-    path = tmp_path_factory.mktemp("frozen") / "frozen.toml"
-    path.write_text(FROZEN)
-    return path
-
-
-@pytest.fixture(scope="module")
-def frozen(data, frozen_recipe):
-    return hearabouts.train(data, frozen_recipe.parent / "model", frozen_recipe)
 
 
 def test_frozen_members_fit_on_all_but_the_test_clips(frozen):
@@ -115,6 +89,8 @@ def test_any_onnx_file_can_be_a_member(data, tmp_path, shape):
     expected = own(torch.from_numpy(sound("hum", 1))).mean(0).detach()
     np.testing.assert_allclose(model.embed(sound("hum", 1), RATE), expected, atol=1e-4)
     assert model.evaluation.accuracy > 0.6
+    for window_s in (None, 3):  # its graph has another opset, and takes one window at a time
+        assert hearabouts.export(model, tmp_path / f"{window_s}.onnx", window_s=window_s).gap < 1e-4
     assert str(tmp_path) not in (model.path / "model.json").read_text()
 
 
@@ -129,21 +105,6 @@ def test_a_users_network_class_trains_but_a_model_never_imports_it(data, tmp_pat
     assert hearabouts.evaluate(tmp_path / "m", data).accuracy > 0.9
     with pytest.raises(hearabouts.HearaboutsError, match="never makes Hearabouts import code"):
         hearabouts.train(data, tmp_path / "n", init=tmp_path / "m")
-
-
-@pytest.fixture(scope="module")
-def mixtures(tmp_path_factory):
-    root = tmp_path_factory.mktemp("mixtures")
-    kinds = [("hum",), ("chirp",), ("clicks",), ("hum", "chirp"), ("chirp", "clicks"), ("hum", "clicks")] * 15
-    rows = [
-        (write(root / f"{n}.wav", sum(sound(k, seed=n) for k in mix) / 2), ";".join(mix)) for n, mix in enumerate(kinds)
-    ]
-    return write_table(root / "t.csv", [("file", "labels"), *rows])
-
-
-@pytest.fixture(scope="module")
-def pretrained(mixtures, recipe):
-    return hearabouts.train(mixtures, mixtures.parent / "model", recipe, settings=["members=vgg", "epochs=15"])
 
 
 def test_a_multi_label_model_predicts_and_evaluates(pretrained, mixtures, run):

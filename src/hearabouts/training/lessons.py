@@ -65,7 +65,9 @@ class Lessons:
         """Let the teacher score the rounds that are missing: the first always, others if they end by the `deadline`."""
         rounds, taken = _rounds(self.spec), 0.0
         missing = [number for number in range(rounds) if not self._path(number).exists()]
-        progress = Progress(f"The teacher scores views for {self.name}", len(missing) * len(self._owners))
+        round_s = len(self._owners) * self._size / SAMPLE_RATE * self.teacher.pace
+        likely = rounds if deadline is None else max(1, int((deadline - time.monotonic()) / round_s))
+        progress = Progress(f"The teacher scores views for {self.name}", min(likely, len(missing)) * len(self._owners))
         self._folder.mkdir(parents=True, exist_ok=True)
         with one_thread():
             for number in missing:

@@ -39,6 +39,8 @@ class Norms:
         """Training itself never reads these statistics, so replacing them changes nothing about it."""
         whole.eval()
         norms = {m: m.momentum for m in whole.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
+        for norm in norms:
+            norm.reset_running_stats()  # its counter too, which would tell how often the clock allowed validation
         for count, batch in enumerate(self._batches if norms else (), 1):
             for norm in norms:
                 norm.train().momentum = 1 / count

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from hearabouts.audio import SAMPLE_RATE
 from hearabouts.errors import HearaboutsError, UsageError
@@ -130,7 +131,11 @@ def _fold_constants(path: Path) -> None:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC  # standard operators only
         options.optimized_model_filepath, options.log_severity_level = f"{folder}/folded.onnx", 4
         ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        path.write_bytes(Path(options.optimized_model_filepath).read_bytes())
+        folded = onnx.load(options.optimized_model_filepath)
+    declared = onnx.load(path).opset_import  # the runtime lists all of its own, used or not
+    del folded.opset_import[:]
+    folded.opset_import.extend(declared)
+    path.write_bytes(folded.SerializeToString())
 
 
 def _test_batches(model: Model, size: int | None) -> Iterator[np.ndarray]:
