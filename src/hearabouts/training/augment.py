@@ -88,7 +88,7 @@ class Augment:
 def _stretch(waveform: Tensor, positions: Tensor) -> Tensor:
     """Read each row at fractional positions."""
     before = positions.long()
-    return torch.lerp(waveform.gather(1, before), waveform.gather(1, before + 1), positions - before)
+    return torch.lerp(waveform.gather(1, before), waveform[:, 1:].gather(1, before), positions.frac())
 
 
 class SpectralAugment(nn.Module):
