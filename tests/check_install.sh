@@ -13,6 +13,8 @@ install() { env/bin/python -m pip install --quiet --no-compile --constraint "$ro
 install dist/*.whl
 PYTHONPATH="$root/tests" env/bin/python -c "import pathlib, sounds; sounds.write_classes(pathlib.Path('data'), seed=9)"
 env/bin/hearabouts evaluate "$root/tests/stored/format-1" data --report report.html | grep "on 72 clips"
+env/bin/hearabouts export "$root/tests/stored/format-1" -o model.onnx | grep "of predict"
+env/bin/hearabouts download | grep esc50
 if env/bin/hearabouts train data -o model 2>said; then exit 1; fi
 grep -F "[train]" said
 

@@ -118,6 +118,29 @@ def test_a_recording_that_test_clips_were_cut_from_is_not_heard(model, recipe, t
     assert student.card.training["clips"] == {"train": 12, "validation": 0, "test": 3, "unlabelled": 1}
 
 
+def test_unlabelled_recordings_from_the_days_of_test_clips_are_not_heard(model, recipe, tmp_path):
+    for day in range(1, 6):
+        write(tmp_path / f"card/2026050{day}_230000.WAV", sound("hum", seed=700 + day))
+        for hour, kind in enumerate(KINDS):
+            write(tmp_path / f"data/{kind}/2026050{day}_0{hour}0000.WAV", sound(kind, seed=800 + day))
+    settings = [*BRIEF, "validation_share=0"]
+    student = hearabouts.train(
+        tmp_path / "data", tmp_path / "m", recipe, settings=settings, teacher=model, unlabelled=tmp_path / "card"
+    )
+    assert student.card.training["clips"] == {"train": 12, "validation": 0, "test": 3, "unlabelled": 4}
+    assert hearabouts.evaluate(student, tmp_path / "data").clips == 3
+
+
+def test_what_the_teacher_knew_of_a_datas_own_test_clips_stands_beside_the_figure(model, data, recipe, tmp_path):
+    rows = [(each.clip.path, each.clip.labels[0], each.clip.group, "train") for each in model.evaluation.scored.sounds]
+    known = next(clip for clip in read_dataset(data).clips if clip.group not in {row[2] for row in rows})
+    rows += [(known.path, known.labels[0], known.group, "test")]
+    rows += [(write(tmp_path / f"{kind}.wav", sound(kind, seed=999)), kind, known.group, "test") for kind in KINDS]
+    table = write_table(tmp_path / "t.csv", [("file", "label", "group", "split"), *rows])
+    stored = hearabouts.train(table, tmp_path / "m", recipe, settings=BRIEF, teacher=model).card.training["test"]
+    assert (stored["clips"], stored["left_out"], stored["optimistic"]) == (3, {"seen": 1}, True)
+
+
 def test_the_students_crops_are_cut_from_the_views_that_the_teacher_heard(model, data, tmp_path, monkeypatch):
     recipe = load_recipe("tiny", {"crop_s": 1, "teacher_views": 2, "device_share": 0.5, "teacher_temperature": 1})
     teacher, heard = Teacher(model, KINDS, False), []

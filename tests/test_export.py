@@ -163,7 +163,7 @@ def test_the_counts_equal_torchs_and_leave_out_only_a_fixed_front_end(network, t
             )
         elif isinstance(layer, torch.nn.Linear):
             macs.append(layer.weight.numel() + layer.bias.numel())
-    whole(torch.randn(1, RATE))
+    whole.eval()(torch.randn(1, RATE))
     cost = cost_of(Member("m", network, 1, 1), tmp_path / "m.onnx")
     front = 62 * (66 * 512 + 33 * 16 * 16 + 64 * 264) if network == "tiny" else 0
     assert (cost.network_macs, cost.macs) == (sum(macs), sum(macs) + front)

@@ -83,6 +83,8 @@ def _add(source: Source, url: str, archive: Path, title: str) -> None:
             if not any(archive.parent.glob("*.done")):  # all that is unpacked came from this archive
                 shutil.rmtree(stage, ignore_errors=True)
             raise HearaboutsError(f"{url} {error}, so it was deleted. Repeat the command to fetch it anew.") from error
+        if hasattr(os, "sync"):  # or a power cut could leave the mark without the files
+            os.sync()
         done.touch()
     archive.unlink(missing_ok=True)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -122,12 +123,15 @@ def _read_folders(root: Path) -> Dataset:
     return Dataset(root, "annotated recordings" if stretches else "class folders", clips, notes=notes)
 
 
+def recorder_days(paths: Iterable[Path]) -> dict[Path, str]:
+    """The recorder and the date of those files that have a time stamp."""
+    stamps = ((path, read_stamp(path)) for path in set(paths) if os.access(path, os.R_OK))
+    return {path: f"{stamp.recorder} {stamp.start.date()}".strip() for path, stamp in stamps if stamp}
+
+
 def _group_by_recorder_day(dataset: Dataset) -> None:
     """Clips from one recorder on one day share a background, so they are a group where the user gave none."""
-    days: dict[Path, str] = {}
-    for path in {clip.path for clip in dataset.clips if not clip.group}:
-        if os.access(path, os.R_OK) and (stamp := read_stamp(path)):
-            days[path] = f"{stamp.recorder} {stamp.start.date()}".strip()
+    days = recorder_days(clip.path for clip in dataset.clips if not clip.group)
     if not days:
         return
     dataset.clips = [replace(clip, day=days.get(clip.path, "")) for clip in dataset.clips]

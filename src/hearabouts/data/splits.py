@@ -26,6 +26,7 @@ class Split:
     method: str  # how the test clips were chosen
     caveats: list[str] = field(default_factory=list)  # what must stand beside any figure from this split
     notes: list[str] = field(default_factory=list)
+    seen: int = 0  # test clips that were left out, as a model that the run builds on had seen them
 
 
 def own_test_clips(dataset: Dataset, test_fold: int | str | None) -> tuple[set[Clip], str] | None:

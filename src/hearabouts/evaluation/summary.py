@@ -26,7 +26,8 @@ def summary(card: Card) -> str:
     if "parents" in training:
         parts.append(f"The mean of the models {some(training['parents'])}. Measure it with `hearabouts evaluate`.")
     elif "test" not in training:
-        parts.append("There were no test clips, so the accuracy could not be measured. Add clips or groups.")
+        why = " that its teacher has not seen" if "teacher" in training else ""
+        parts.append(f"There were no test clips{why}, so the accuracy could not be measured. Add clips or groups.")
     elif any(training["test"]["epochs"].values()) and card.recipe["checkpoints"] != "last":
         chosen = f"chosen on {card.recipe['select_on']} clips"
         parts.append(_figures(f"Best checkpoint of each member, {chosen}", training.get("each_best", training["test"])))

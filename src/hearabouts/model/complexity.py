@@ -72,6 +72,8 @@ def _shapes(model: onnx.ModelProto, window: np.ndarray) -> dict[str, list[int]]:
 
 def _macs(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
     """A convolution's bias is a batch norm folded in, which DCASE counts as 2 a channel. Other biases count 1."""
+    if node.op_type == "BatchNormalization":
+        return 2 * shapes[node.input[1]][0]
     if node.op_type not in _PRODUCTS:
         return 0
     values, weights, *bias = (shapes[name] for name in node.input if name)

@@ -38,6 +38,7 @@ def ensemble(
         devices=sorted({device for parent in parents for device in parent.card.devices}),
         training={
             "parents": [parent.path.name for parent in parents],
+            "clips": {"test": min(parent.card.training.get("clips", {}).get("test", 0) for parent in parents)},
             "teacher_starts": [start for parent in parents for start in parent.card.training.get("teacher_starts", [])],
         },
         versions={"hearabouts": __version__},

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from hearabouts.audio.decode import stated_seconds
 from hearabouts.audio.files import find_audio
 from hearabouts.data.annotations import PREDICTED
-from hearabouts.errors import AudioError, HearaboutsError, UsageError
+from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.machine import cache_dir
 from hearabouts.model.model import Model, check_settings
 from hearabouts.model.prediction import Prediction
@@ -24,7 +24,7 @@ from hearabouts.output.journal import Journal, check_same_job
 from hearabouts.output.tally import Tally
 from hearabouts.output.targets import check_outputs
 from hearabouts.output.timeline import check_smoothing, natural_stretch, refine
-from hearabouts.progress import Progress, log
+from hearabouts.progress import log
 from hearabouts.storage import digest, locked, partial_of, replacing, stamp
 
 _JOURNAL = "journal.jsonl"
@@ -108,24 +108,14 @@ class PredictJob:
 
     def _rows(self, names: list[str], journal: Journal | None, errors: list[str]) -> Iterator[Prediction]:
         todo = [name for name in names if not journal or name not in journal.finished]
-        progress, current = Progress("Predicting", len(todo)), None
-
-        def on_error(name: str, error: AudioError) -> None:
-            log.error("%s", error)
-            errors.append(str(error))
-            if journal:
-                journal.end_file(failed=name)
-
         if journal:
             yield from journal.replay()
-        skip = journal.rows if journal else {}
+        skip, failed = (journal.rows, journal.end_file) if journal else ({}, None)
         for row in predictions(
-            self.model, todo, self.cluster, on_error, skip, every_s=self.every_s, min_score=self.min_score
+            self.model, todo, self.cluster, errors, skip, failed, every_s=self.every_s, min_score=self.min_score
         ):
             if journal:
                 journal.add(row)
-            progress.advance(row.file != current)
-            current = row.file
             yield replace(row, members={})  # as the journal's rows are: no format writes them
 
     def _write(self, rows: Iterator[Prediction], names: list[str], form: str) -> None:

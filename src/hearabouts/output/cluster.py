@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 from hearabouts.errors import AudioError, HearaboutsError, require
 from hearabouts.model.model import Model, OnError
 from hearabouts.model.prediction import Prediction
+from hearabouts.progress import Progress, log
 
 _TASK_FILES = 64
 _TASK_BYTES = 32 << 20
@@ -19,15 +20,37 @@ Result = Prediction | tuple[str, str]  # or a file and its error
 
 
 def predictions(
-    model: Model, names: Sequence[str], cluster: str | None, on_error: OnError, skip: Mapping[str, int], **options: Any
+    model: Model,
+    names: Sequence[str],
+    cluster: str | None,
+    errors: list[str],
+    skip: Mapping[str, int],
+    on_failure: Callable[[str], None] | None = None,
+    **options: Any,
 ) -> Iterator[Prediction]:
-    """`Model.predict_files`, in the same order and with the same results wherever it runs."""
+    """`Model.predict_files` with progress, in the same order and with the same results wherever it runs.
+
+    What is wrong with a file is logged and added to `errors`, and `on_failure` gets its name.
+    """
+
+    def on_error(name: str, error: AudioError) -> None:
+        log.error("%s", error)
+        errors.append(str(error))
+        if on_failure:
+            on_failure(name)
+
     if not names:
-        return iter(())
+        return
     if cluster is None:
-        return model.predict_files(names, on_error=on_error, skip=skip, **options)
-    require("distributed", "cluster", "--cluster")
-    return _on_cluster(model, names, cluster, on_error, skip, options)
+        rows = model.predict_files(names, on_error=on_error, skip=skip, **options)
+    else:
+        require("distributed", "cluster", "--cluster")
+        rows = _on_cluster(model, names, cluster, on_error, skip, options)
+    progress, current = Progress("Embedding" if options.get("embed") else "Predicting", len(names)), None
+    for row in rows:
+        progress.advance(row.file != current)
+        current = row.file
+        yield row
 
 
 def _on_cluster(

@@ -11,12 +11,12 @@ from typing import IO
 import numpy as np
 
 from hearabouts.audio.files import find_audio
-from hearabouts.errors import AudioError, UsageError
+from hearabouts.errors import UsageError
 from hearabouts.model.model import Model, check_settings
 from hearabouts.model.prediction import Prediction
 from hearabouts.output.cluster import predictions
 from hearabouts.output.targets import check_outputs
-from hearabouts.progress import Progress, log
+from hearabouts.progress import log
 from hearabouts.storage import replacing
 from hearabouts.text import cell, counted
 
@@ -37,12 +37,8 @@ def write_embeddings(
     places: list[Place] = []
     size = sum(member.embedding_size for member in model.card.members)
 
-    def on_error(name: str, error: AudioError) -> None:
-        log.error("%s", error)
-        errors.append(str(error))
-
     with tempfile.TemporaryFile(dir=output.absolute().parent) as raw:
-        for row in _audible(predictions(model, names, cluster, on_error, {}, every_s=every_s, embed=True), len(names)):
+        for row in _audible(predictions(model, names, cluster, errors, {}, every_s=every_s, embed=True)):
             places.append((row.file or "", row.start_s, row.end_s))
             raw.write(np.asarray(row.embedding, "<f4").tobytes())
         if errors and not places:
@@ -65,11 +61,9 @@ def write_embeddings(
     return errors
 
 
-def _audible(rows: Iterable[Prediction], files: int) -> Iterator[Prediction]:
-    progress, current, silent = Progress("Embedding", files), None, 0
+def _audible(rows: Iterable[Prediction]) -> Iterator[Prediction]:
+    silent = 0
     for row in rows:
-        progress.advance(row.file != current)
-        current = row.file
         silent += row.embedding is None
         if row.embedding is not None:
             yield row

@@ -81,7 +81,8 @@ def plan(task: Task, split: Split, deadline: float | None, refit: bool) -> float
     finishing = 2 + sum(pace.finishing_s for pace in paces)
     finishing += len(task.frozen) * (_FROZEN_FINISHING_S + _FROZEN_HEARING * seconds_of(split.test))
     left = sum(pace.training_s for pace in paces)
-    left += sum(teaching_s(task, spec, [*split.train, *task.unlabelled]) for spec in task.trained.values())
+    if deadline is None and task.hardware.leads:
+        left += sum(teaching_s(task, spec, [*split.train, *task.unlabelled]) for spec in task.trained.values())
     left *= 1 + refit
     if deadline is not None:
         left = deadline - finishing - time.monotonic()

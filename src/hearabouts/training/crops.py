@@ -58,7 +58,7 @@ def _heard(sound: Sound, size: int, chance: float, place: Callable[[float], tupl
         if not sound.has_gaps or not is_silent(excerpt(sound, start, size)):
             return row, start
         chance = (chance + 0.618034) % 1
-    return row, 0  # a trimmed clip starts with sound
+    return place(0)  # a trimmed clip starts with sound
 
 
 class Batch(NamedTuple):

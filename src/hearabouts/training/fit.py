@@ -19,7 +19,7 @@ from hearabouts.model.card import Team
 from hearabouts.model.familiarity import Reference
 from hearabouts.model.scores import member_scores, team_scores, to_logits
 from hearabouts.progress import Progress, duration, log
-from hearabouts.training.budget import REFERENCE_CLIPS, share_of
+from hearabouts.training.budget import REFERENCE_CLIPS, seconds_of, share_of
 from hearabouts.training.checkpoints import Store
 from hearabouts.training.embeddings import Embeddings, Work
 from hearabouts.training.fitted import Fitted, Frozen, Trained
@@ -84,14 +84,15 @@ class Fitter:
         """Fill the cache of embeddings. Augmented views are dropped if they would not be done by the `deadline`."""
         works = [Work(embeddings, train, others) for embeddings in self._embeddings.values()]
         clean, views = sum(work.seconds(work.clean) for work in works), sum(work.seconds(work.views) for work in works)
-        if not clean + views:
-            return
-        limit = math.inf if deadline is None else deadline
-        in_time = not views or time.monotonic() + clean + views < limit
+        # A teacher then hears the clips once, and each member's views.
+        once = self.task.teacher.pace * seconds_of(train) if self.task.teacher and works else 0.0
+        teaching = once * sum(spec.views for spec in self.task.frozen.values())
+        limit = math.inf if deadline is None else deadline - once - teaching
+        in_time = not views + teaching or time.monotonic() + clean + views < limit
         progress = Progress("Embedding", clean + views * in_time)
-        log.info(
-            "Embedding clips. Expected duration: about %s. The next run finds them cached.", duration(progress.total)
-        )
+        if progress.total:
+            expected = duration(progress.total + once + teaching * in_time)
+            log.info("Embedding clips. Expected duration: about %s. The next run finds them cached.", expected)
         for work in works:
             work.run(work.clean, progress)
         if not (in_time and all(work.run(work.views, progress, limit) for work in works)):

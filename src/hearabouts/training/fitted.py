@@ -78,14 +78,15 @@ class Frozen:
         votes = [embeddings.read(sounds[index], view)[0] for index, view in pairs]
         owners = np.repeat([index for index, _ in pairs], list(map(len, votes)))
         truth, weights = task.truth(sounds), np.concatenate(votes)
-        targets = truth[owners]
+        targets = classes = truth[owners]
         if task.teacher:
             scores = embeddings.teachers_scores(task.teacher, [(sounds[index], view) for index, view in pairs])
             soft = softened(torch.from_numpy(scores), self.generator.spec, task.multi_label).numpy()
             share = np.where(owners < labelled, self.generator.spec.teacher_share, 1).astype(np.float32)[:, None]
             targets = (1 - share) * targets + share * soft
+            classes = np.where((owners < labelled)[:, None], classes, task.teacher.labels_from(scores))
         if task.recipe.balance and not task.multi_label:
-            weights = weights * balanced_weights(targets)
+            weights = weights * balanced_weights(classes)
         ridge = Ridge(chunks, targets, weights)
         penalties = self.generator.spec.penalties
         self.penalty = penalty or sorted(penalties)[len(penalties) // 2]

@@ -85,8 +85,8 @@ class Lessons:
         rounds = [load_file(path) for path in paths]
         views = {key: torch.stack([each[key] for each in rounds], 1).flatten(0, 1).numpy() for key in rounds[0]}
         owners = np.repeat(self._owners, len(rounds))
-        first = views["scores"][np.searchsorted(owners, np.arange(len(self.sounds)))]
-        guessed = first > 0.5 if self.task.multi_label else first == first.max(1, keepdims=True)
+        means = np.add.reduceat(views["scores"], np.searchsorted(owners, np.arange(len(self.sounds))))
+        guessed = self.teacher.labels_from(means / np.bincount(owners)[:, None])
         classes = np.where(self._truth[:, -1:], guessed, self._truth[:, :-1])
         shared = (self.sounds, classes, self.spec, size, self.task.balances, self.task.hardware)
         if not self.spec.teacher_views:

@@ -48,10 +48,14 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
     """Take out validation clips, and make sure that the test clips are new to the run. `own`: the data named them."""
     seen = task.seen()
     new = without_groups(without_clips(split.test, f"{seen.clips} {seen.selected_on_test}"), "" if own else seen.groups)
-    if len(new) < len(split.test):
-        who = " or ".join(["the --init model"] * bool(task.parent) + ["the teacher"] * bool(task.teacher))
-        split.notes.append(f"{len(split.test) - len(new)} test clips are left out: {who} has seen them.")
-        split.test = new
+    who = " or ".join(["the --init model"] * bool(task.parent) + ["the teacher"] * bool(task.teacher))
+    split.seen, split.test = len(split.test) - len(new), new
+    if split.seen:
+        split.notes.append(f"{split.seen} test clips are left out: {who} has seen them.")
+    if seen.groups and (related := len(new) - len(without_groups(new, seen.groups))) > len(new) / 10:
+        split.caveats.append(
+            f"{related} test clips share a group with what {who} saw, so the figure may be optimistic."
+        )
     trained = set(labels_of([sound.clip for sound in split.train]))
     if len(trained) < 2:
         raise HearaboutsError(

@@ -131,7 +131,7 @@ def _fit_and_publish(
         scored = first.score(split.test) if job.refit else score(Model(folder), split.test)
         evaluation = _measure(task, split, scored)
         evaluation.caveats += [REFITTED] * job.refit
-        evaluation.unreadable = decoded.unreadable
+        evaluation.unreadable, evaluation.left_out = decoded.unreadable, {"seen": split.seen} if split.seen else {}
         card.training["test"] = _table(first, evaluation)
         if first.each_best:
             fitter.embed([], split.test)

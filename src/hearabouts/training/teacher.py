@@ -39,6 +39,10 @@ class Teacher:
         sounds = probe(self.window, 2 * cpu_count())
         return quickest(lambda: list(self.hear(sounds)), 2) / (sounds.size / SAMPLE_RATE)
 
+    def labels_from(self, scores: np.ndarray) -> np.ndarray:
+        """The classes that unlabelled sound counts for when classes are balanced."""
+        return scores > 0.5 if self.multi_label else scores == scores.max(1, keepdims=True)
+
     def hear(self, sounds: Iterable[Samples]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each sound's scores for the student's labels, and its embedding. Silence says nothing for any label."""
         recordings = (Recording(None, pieces([sound[:, None]])) for sound in sounds)

@@ -21,7 +21,8 @@ def development_figures(model: Model, development: str | os.PathLike[str] | None
     """
     if development is None or model.card.training.get("refit"):
         plain = model.card.training.get("test")
-        advice = "Train it there, or name that set with --development."
+        advice = "Train it there, from models that have not seen the test clips"
+        advice += "." if model.card.training.get("refit") else ", or name that set with --development."
     else:
         plain = evaluate(model, development).to_dict()
         advice = "Give that set, complete, and a model that has not seen its test clips."

@@ -21,7 +21,7 @@ Windows = tuple[str, Value]  # (windows, samples), and their votes as a column
 
 
 def assemble(card: Card, files: Mapping[str, Path], size: int | None) -> onnx.ModelProto:
-    """`files` are the members' graphs. With a `size`, the input is one clip of so many samples, and nothing loops."""
+    """`files` are the members' graphs. With a `size`, the input is one clip of so many samples: shapes are static."""
     graphs = {name: keep_part(onnx.load(path), "waveform", ["logits"]) for name, path in files.items()}
     opset = max(OPSET, *map(_opset, graphs.values()))
     for name, model in graphs.items():

@@ -98,10 +98,11 @@ def export(
         gap = _check(reference, batches, scores)
         latency_ms = _latency_ms(run, probe(size or SAMPLE_RATE))
         del run
-        second, clip = (
-            Cost.total([cost_of(member, files[member.name], length) for member in card.members])
-            for length in (SAMPLE_RATE, size or SAMPLE_RATE)
-        )
+        costs = {
+            length: Cost.total([cost_of(member, files[member.name], length) for member in card.members])
+            for length in {SAMPLE_RATE, size or SAMPLE_RATE}
+        }
+        second, clip = costs[SAMPLE_RATE], costs[size or SAMPLE_RATE]
         if vectors:
             with replacing(vectors) as beside, beside.open("wb") as file:
                 np.savez(file, waveform=np.stack(batches), scores=np.stack(scores))
