@@ -76,7 +76,7 @@ def pretrained(mixtures, recipe):
 
 @pytest.fixture(scope="session")
 def tiny(model, data, tmp_path_factory):
-    settings = {"epochs": 6, "teacher_views": 2, "crop_s": 1, "min_steps": 6, "validation_share": 0.2}
+    settings = {"epochs": 20, "teacher_views": 2, "crop_s": 1, "min_steps": 6, "validation_share": 0.2}
     return hearabouts.train(
         data, tmp_path_factory.mktemp("tiny") / "tiny", "tiny", teacher=model, settings=settings, seed=3
     )

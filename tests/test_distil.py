@@ -144,6 +144,7 @@ def test_what_the_teacher_knew_of_a_datas_own_test_clips_stands_beside_the_figur
 def test_the_students_crops_are_cut_from_the_views_that_the_teacher_heard(model, data, tmp_path, monkeypatch):
     recipe = load_recipe("tiny", {"crop_s": 1, "teacher_views": 2, "device_share": 0.5, "teacher_temperature": 1})
     teacher, heard = Teacher(model, KINDS, False), []
+    assert teacher.pace > 0  # timed now, so that only views are heard below
     monkeypatch.setattr(teacher, "hear", lambda views: Teacher.hear(teacher, (heard.append(v) or v for v in views)))
     task = Task(recipe, list(KINDS), False, 0, Hardware(torch.device("cpu"), False), teacher=teacher)
     noises = [each for each in decode_clips(read_dataset(data).clips).sounds if each.clip.labels == ("hiss",)]
