@@ -76,11 +76,21 @@ class _Clip:
         return g.Where(g.Less(g.peak(row), SILENCE), silent, self._mean(teams, [1.0] * len(teams)))
 
     def _trim(self, row: str) -> str:
-        """(samples,) without the digital silence at its ends. Silence throughout stays as it is."""
+        """(samples,) without the digital silence at its ends. Of silence throughout, one sample stays.
+
+        The ends are found as maxima of places, since runtimes are slow at ArgMax.
+        """
         g = self.g
-        sound = g.Reshape(row, [-1])
-        loud = g.real(g.GreaterOrEqual(g.Abs(sound), SILENCE))
-        return g.Slice(sound, g.ArgMax(loud), g.Add(g.ArgMax(loud, select_last_index=1), 1))
+        size = g.Shape(row, start=1)
+        loud, zero, one, end = (
+            g.Cast(value, to=onnx.TensorProto.INT32)
+            for value in (g.GreaterOrEqual(g.Abs(row), SILENCE), 0, 1, g.Squeeze(size))
+        )
+        places = g.Range(zero, end, one)
+        last, from_first = (
+            g.whole(g.Reshape(g.largest(g.Mul(loud, each)), [1])) for each in (places, g.Sub(end, places))
+        )
+        return g.Slice(g.Reshape(row, [-1]), g.Min(g.Sub(size, from_first), last), g.Add(last, 1))
 
     def _windows(self, sound: str, shortest: int, longest: int) -> Windows:
         g = self.g

@@ -35,10 +35,12 @@ class Builder:
     def whole(self, value: Value) -> str:
         return self.Cast(value, to=TensorProto.INT64)
 
-    def peak(self, values: str) -> str:
-        """The largest magnitude of each row, as a column."""
-        magnitudes = self.Abs(values)
-        return self.ReduceMax(magnitudes, [1]) if self.opset >= 18 else self.ReduceMax(magnitudes, axes=[1])
+    def largest(self, rows: str) -> str:
+        """Of each row, as a column."""
+        return self.ReduceMax(rows, [1]) if self.opset >= 18 else self.ReduceMax(rows, axes=[1])
+
+    def peak(self, rows: str) -> str:
+        return self.largest(self.Abs(rows))
 
     def insert(self, graph: onnx.GraphProto, source: str, output: str) -> str:
         """Copy a graph of one input in, fed from `source`. Gives the new name of its tensor `output`."""
