@@ -47,9 +47,10 @@ def test_a_student_keeps_its_teachers_fold_and_refuses_another(data, recipe, tmp
     assert status == 1 and "has seen fold 1" in said
 
 
-def test_a_student_of_a_teacher_that_saw_everything_has_no_figure(data, recipe, tmp_path):
+def test_a_student_of_a_teacher_that_saw_everything_has_no_figure(data, recipe, tmp_path, caplog):
     teacher = hearabouts.train(data, tmp_path / "teacher", recipe, settings=BRIEF, refit=True)
     assert hearabouts.train(data, tmp_path / "m", recipe, settings=BRIEF, teacher=teacher).evaluation is None
+    assert "No test clips are new to the teacher" in caplog.text
 
 
 def test_clips_added_since_the_teacher_are_mostly_trained_on(model, data, recipe, tmp_path):
@@ -180,11 +181,14 @@ def test_wrong_teachers_are_refused_before_any_work(model, pretrained, data, tmp
         ([other, "--teacher", model.path], 1, "does not know 'drone'"),
         ([data, "--teacher", pretrained.path], 1, "several labels"),
         ([data, "--teacher", tmp_path / "none"], 1, "There is no model"),
+        ([data, "--teacher", model.path, "--unlabelled", data], 1, "None of the unlabelled audio"),
         ([data, "--unlabelled", data], 2, "--teacher"),
         ([data, "--teacher", model.path, "--unlabelled", tmp_path / "none"], 1, "no file or folder"),
     ]:
         found, _, said = run("train", *arguments, "-o", tmp_path / "m", "--recipe", "tiny")
         assert found == status and message in said
+    copy = shutil.copytree(model.path, tmp_path / "teacher")
+    assert "replace its teacher" in run("train", data, "-o", copy, "--teacher", copy, "--overwrite")[2]
 
 
 @pytest.mark.parametrize(
@@ -198,6 +202,13 @@ def test_tiny_keeps_within_the_limits_whatever_the_classes(classes, network, nar
     counts = hearabouts.export(model, tmp_path / "m.onnx")
     assert 100_000 < counts.dcase_bytes <= 128_000 and counts.dcase_macs <= 30_000_000 and counts.file_bytes <= 300_000
     assert ("width" in model.card.recipe["members"]["tiny"]["options"]) == narrowed
+
+
+def test_tiny_holds_back_enough_clips_for_unsure_from_small_data(tmp_path):
+    data = write_classes(tmp_path / "data", sites=30, takes=1)
+    model = hearabouts.train(data, tmp_path / "m", "tiny", settings={"epochs": 1, "crop_s": 0.5})
+    assert model.card.training["clips"] == {"train": 60, "validation": 12, "test": 18}
+    assert model.card.training["calibrated"] and model.card.ensemble[0].familiarity_weights
 
 
 def test_limits_that_no_width_meets_are_refused(data, tmp_path):

@@ -49,7 +49,13 @@ def recipe(name: str | None) -> None:
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model folder to write.")
 @click.option("--test-fold", metavar="K", help="Keep this fold out of training, and test on it.")
 @click.option("--teacher", type=PATH, metavar="MODEL", help="Learn from this model too, and keep its test clips.")
-@click.option("--unlabelled", type=PATH, multiple=True, metavar="PATH", help="More audio for the teacher to score.")
+@click.option(
+    "--unlabelled",
+    type=PATH,
+    multiple=True,
+    metavar="PATH",
+    help="A file or folder for the teacher to label. Repeatable.",
+)
 @click.option("--refit", is_flag=True, help="After the figure is taken, train again on all labelled clips.")
 @click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
 @options.overwrite

@@ -47,7 +47,7 @@ fitting = together(
     click.option(
         "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the recipe: epochs=20, vgg12.rate=3e-4."
     ),
-    click.option("--minutes", type=float, help="Fit the schedules to this wall time, export included."),
+    click.option("--minutes", type=float, help="Fit the schedules to this wall time, saving included."),
     click.option("--init", type=PATH, metavar="MODEL", help="Fine-tune this model's members under new classifiers."),
     click.option("--seed", type=int, default=0, show_default=True, help="For the splits and the training."),
     click.option("--device", metavar="D", help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one."),

@@ -25,7 +25,7 @@ def download(name: str | None, folder: Path, mirror: str | None) -> None:
 
 
 @click.command()
-@click.argument("models", type=PATH, nargs=-1, required=True, metavar="MODEL...")
+@click.argument("models", type=PATH, nargs=-1, metavar="MODEL...")
 @click.argument("data", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="FILE.zip", help="The package to write.")
 @click.option("--entry", type=PATH, required=True, metavar="FILE.toml", help="The authors, as above.")
@@ -46,6 +46,8 @@ def submit(output: Path, **arguments: Any) -> None:
     """
     from hearabouts.output.targets import check_outputs
 
+    if not arguments["models"]:
+        raise click.UsageError("Give MODEL... and then DATA, the evaluation set.")
     check_outputs([output])
     results = hearabouts.submit(output=output, **arguments)
     rows = ([label, f"{r.overall.accuracy:.2f} %", f"{r.overall.logloss:.3f}"] for label, r in results.items())

@@ -85,9 +85,9 @@ def serve(model: Path, precision: str, engine: str | None, **arguments: Any) -> 
 )
 @click.option(
     "--precision",
-    type=click.Choice(["auto", "float32"]),
+    type=click.Choice(["auto", "float32", "int8"]),
     default="auto",
-    help="auto takes int8 for the members that have that form.",
+    help="auto and int8 take int8 for the members that have that form.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace an existing file of that name.")
 def export(**arguments: Any) -> None:

@@ -82,7 +82,8 @@ def _add(source: Source, url: str, archive: Path, title: str) -> None:
             archive.unlink()
             if not any(archive.parent.glob("*.done")):  # all that is unpacked came from this archive
                 shutil.rmtree(stage, ignore_errors=True)
-            raise HearaboutsError(f"{url} {error}, so it was deleted. Repeat the command to fetch it anew.") from error
+            advice = "Repeat the command to fetch it anew. If that fails too, the source is wrong."
+            raise HearaboutsError(f"{url} {error}, so it was deleted. {advice}") from error
         if hasattr(os, "sync"):  # or a power cut could leave the mark without the files
             os.sync()
         done.touch()

@@ -8,6 +8,11 @@ from hearabouts.evaluation.results import figures_table, headline, remarks
 from hearabouts.model.card import Card
 from hearabouts.text import counted, one_line, table
 
+NO_FIGURE = (
+    "No test clips are new to the teacher, so the student has no figure. "
+    "For one, use a teacher that kept test clips back: not refitted, and not selected on them."
+)
+
 
 def summary(card: Card) -> str:
     rows = [
@@ -26,8 +31,8 @@ def summary(card: Card) -> str:
     if "parents" in training:
         parts.append(f"The mean of the models {some(training['parents'])}. Measure it with `hearabouts evaluate`.")
     elif "test" not in training:
-        why = " that its teacher has not seen" if "teacher" in training else ""
-        parts.append(f"There were no test clips{why}, so the accuracy could not be measured. Add clips or groups.")
+        lack = "There were no test clips, so the accuracy could not be measured. Add clips or groups."
+        parts.append(NO_FIGURE if "teacher" in training and card.recipe["test_share"] else lack)
     elif any(training["test"]["epochs"].values()) and card.recipe["checkpoints"] != "last":
         chosen = f"chosen on {card.recipe['select_on']} clips"
         parts.append(_figures(f"Best checkpoint of each member, {chosen}", training.get("each_best", training["test"])))

@@ -146,6 +146,8 @@ def read_card(folder: Path) -> Card:
     if not (folder / CARD).is_file():
         if folder.name and folder.with_name(folder.name + ".partial").is_dir():
             raise HearaboutsError(f"The training of {folder} has not finished. Let it end, or go on with --resume.")
+        if folder.suffix == ".onnx" and folder.is_file():
+            raise HearaboutsError(f"{folder} is not a model folder. Give the one that it was exported from.")
         raise HearaboutsError(
             f"{folder} is not a model folder: it has no {CARD}." if folder.exists() else f"There is no model {folder}."
         )

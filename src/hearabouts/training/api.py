@@ -45,14 +45,15 @@ def train(
     extra = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled)
     if extra and teacher is None:
         raise UsageError("Unlabelled audio can only be learnt from with a teacher. Give one with --teacher.")
-    master = None if teacher is None else as_model(teacher)
+    master, path = None if teacher is None else as_model(teacher), Path(output).expanduser()
+    if master and master.path.resolve() == path.resolve():
+        raise UsageError(f"The student would replace its teacher {output}. Choose another name for it.")
     clips = (
         [Clip(Path(name), name, ()) for name in find_audio(Path(path).expanduser() for path in extra)] if extra else []
     )
     dataset = read_dataset(data)
     from hearabouts.training.run import Job, run
 
-    path = Path(output).expanduser()
     evaluation = run(
         Job(dataset, path, resolved, test_fold, deadline, parent, seed, device, resume, refit, overwrite, master, clips)
     )

@@ -87,7 +87,7 @@ def plan(task: Task, split: Split, deadline: float | None, refit: bool) -> float
     if deadline is not None:
         left = deadline - finishing - time.monotonic()
     if paces and left < 0:
-        log.warning("Export and checks take about %s, which leaves hardly any time to train.", duration(finishing))
+        log.warning("Saving and checks take about %s, which leaves hardly any time to train.", duration(finishing))
     if paces:
         expected = duration(max(left, 0) + finishing)
         log.info("Training on %s. Expected duration: about %s (--minutes sets it).", task.hardware, expected)

@@ -26,7 +26,7 @@ def write_members(fit: Fit, train: Sequence[Sound], folder: Path) -> float:
     check = fit.held_out_sounds or shuffled(train)[::-1]  # from the other end than the clips that set int8's scales
     for fitted, held_out in zip(fit.members, fit.held_out, strict=True):
         member = fitted.member
-        log.info("Exporting %s and checking it against torch.", member.name)
+        log.info("Saving %s and checking it against torch.", member.name)
         model = fitted.graph()
         path = folder / f"{member.name}.onnx"
         path.write_bytes(model.SerializeToString())

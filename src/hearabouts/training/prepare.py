@@ -6,13 +6,16 @@ from hearabouts.data.cache import Decoded, decode_clips
 from hearabouts.data.clips import Clip, Dataset, labels_of
 from hearabouts.data.splits import Split, split_off_validation, unmeasured
 from hearabouts.errors import HearaboutsError, some
+from hearabouts.evaluation.calibration import FEWEST_CLIPS
 from hearabouts.evaluation.evaluate import SELECTED_ON_TEST
 from hearabouts.evaluation.seen import without_clips, without_groups
+from hearabouts.evaluation.summary import NO_FIGURE
 from hearabouts.progress import log
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.task import Task
 
 _MOST_VALIDATION_CLIPS = 5000
+_MOST_RAISED_SHARE = 0.2
 
 
 def label_list(dataset: Dataset, clips: Sequence[Clip]) -> list[str]:
@@ -70,6 +73,9 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
         split.caveats.append(SELECTED_ON_TEST)
     elif task.trained:
         share = min(task.recipe.validation_share, _MOST_VALIDATION_CLIPS / len(split.train))
+        enough = 1.2 * FEWEST_CLIPS / len(split.train)
+        if share and task.recipe.checkpoints == "last" and enough <= _MOST_RAISED_SHARE:
+            share = max(share, enough)  # these clips serve only the calibration and `unsure`, which need so many
         fresh = task.fresh(split.train)
         if len(labels_of([sound.clip for sound in fresh])) < len(trained):
             split.notes.append("The --init model has seen some validation clips, so checkpoints may be chosen poorly.")
@@ -77,13 +83,17 @@ def finish_split(task: Task, dataset: Dataset, split: Split, own: bool) -> None:
         split_off_validation(split, share, task.seed, fresh)
         if not split.validation:
             split.notes.append("There are no validation clips, so each member is kept at its last epoch.")
-    for note in (*split.notes, *unmeasured(split)):
+    untested = unmeasured(split)
+    if task.teacher and not split.test and task.recipe.test_share:
+        untested = [NO_FIGURE]
+    for note in (*split.notes, *untested):
         log.warning("%s", note)
 
 
 def model_caveats(task: Task, names: Sequence[str]) -> list[str]:
     """What must stand beside every figure for a model with these members."""
-    fresh = [name for name in names if not task.describe(name).start]
+    members = map(task.describe, names)
+    fresh = [member.name for member in members if not member.start and member.network != "tiny"]  # not of the paper
     if not fresh:
         return []
     return [

@@ -61,6 +61,11 @@ def usable_unlabelled(extra: Sequence[Sound], dataset: Dataset, split: Split) ->
     named = [replace(s, clip=replace(s.clip, group=groups.get(s.clip.path.resolve(), ""))) for s in extra]
     new = without_clips(named, " ".join(sound.fingerprint for sound in (*held, *split.train)))
     usable = [sound for sound in without_recordings(new, held) if sound.clip.group not in barred]
+    if not usable:
+        raise HearaboutsError(
+            "None of the unlabelled audio can be used: it is unreadable, silent, among the labelled clips, "
+            "or related to a test or validation clip."
+        )
     if len(usable) < len(extra):
         log.warning(
             "Left out: %s, for being among the labelled clips or related to a test or validation clip.",

@@ -19,6 +19,7 @@ from hearabouts.model.export.assemble import assemble
 from hearabouts.model.model import Model, as_model
 from hearabouts.model.probe import probe
 from hearabouts.model.runtimes import Runner, onnxruntime, open_runner
+from hearabouts.progress import log
 from hearabouts.storage import replacing
 from hearabouts.text import table
 
@@ -84,6 +85,8 @@ def export(
     vectors = path.with_suffix(".vectors.npz") if size and path.name else None
     _check_destination(path, vectors, overwrite)
     card, precisions = reference.card, reference.precisions
+    if window_s and window_s < (longest := max(member.max_window_s for member in card.members)):
+        log.warning("The model's figure is for windows of up to %g s. On %g s it is less accurate.", longest, window_s)
     files = {m.name: verified(card, given.path, m.precisions[precisions[m.name]].file) for m in card.members}
     if sum(file.stat().st_size for file in files.values()) > _LARGEST_FILE:
         raise HearaboutsError(f"{given.path} is too large for one ONNX file, which holds 2 GB. Export its parts.")
