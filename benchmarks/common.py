@@ -72,22 +72,23 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def model(name):
-    """`paper` on ESC-10 or `quick` on ESC-50, both without fold 1. It is trained if the work folder lacks it."""
+def trained(name, *how):
+    """A model without fold 1. It is trained if the work folder lacks it."""
     if not (WORK / name).exists():
-        how = [table("esc10.csv", esc10()), "--minutes", 20] if name == "paper" else [data("esc50")]
-        run = timed(*HEARABOUTS, "train", *how, "--recipe", name, "--test-fold", 1, "-o", WORK / name)
+        run = timed(*HEARABOUTS, "train", *how, "--test-fold", 1, "-o", WORK / name)
         print(f"{run.out}Trained {name} in {run.seconds:.0f} s with {run.peak_mb:.0f} MB.", flush=True)
     return WORK / name
+
+
+def model(name):
+    """`paper` on ESC-10 or `quick` on ESC-50."""
+    how = [table("esc10.csv", esc10()), "--minutes", 20] if name == "paper" else [data("esc50")]
+    return trained(name, *how, "--recipe", name)
 
 
 def student(name, *teacher):
-    """`tiny` on ESC-50 without fold 1, for MINUTES. It is trained if the work folder lacks it."""
-    if not (WORK / name).exists():
-        how = ["--recipe", "tiny", "--test-fold", 1, "--minutes", os.environ.get("MINUTES", 40), *teacher]
-        run = timed(*HEARABOUTS, "train", data("esc50"), *how, "-o", WORK / name)
-        print(f"{run.out}Trained {name} in {run.seconds:.0f} s with {run.peak_mb:.0f} MB.", flush=True)
-    return WORK / name
+    """`tiny` on ESC-50, for MINUTES."""
+    return trained(name, data("esc50"), "--recipe", "tiny", "--minutes", os.environ.get("MINUTES", 40), *teacher)
 
 
 def tiny():

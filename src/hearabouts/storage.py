@@ -10,6 +10,8 @@ from pathlib import Path
 
 from hearabouts.errors import HearaboutsError
 
+PathLike = str | os.PathLike[str]
+
 
 @contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
@@ -40,6 +42,11 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
     """What changes when a file is replaced or edited."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def check_new(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise HearaboutsError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
 
 
 def partial_of(path: Path) -> Path:

@@ -58,15 +58,18 @@ def cost_of(member: Member, path: Path, size: int = SAMPLE_RATE) -> Cost:
 
 
 def _shapes(model: onnx.ModelProto, window: np.ndarray) -> dict[str, list[int]]:
-    """Of every tensor. They are taken from a run, since inference loses them at the first computed reshape."""
-    spy = onnx.ModelProto()
-    spy.CopyFrom(model)
-    names = [name for node in model.graph.node if "Sequence" not in node.op_type for name in node.output if name]
-    spy.graph.node.extend(helper.make_node("Shape", [name], [f"{name}/its shape"]) for name in names)
-    del spy.graph.output[:]
-    spy.graph.output.extend(helper.make_empty_tensor_value_info(f"{name}/its shape") for name in names)
-    found = open_runner("onnxruntime", spy.SerializeToString)(window[None])
-    known = {"waveform": [1, len(window)]} | {tensor.name: list(tensor.dims) for tensor in model.graph.initializer}
+    """Of every tensor. They are taken from a run, since inference loses them at the first computed reshape.
+
+    The model is not copied, as its weights can be large, and so loses its outputs.
+    """
+    graph, nodes = model.graph, len(model.graph.node)
+    names = [name for node in graph.node if "Sequence" not in node.op_type for name in node.output if name]
+    graph.node.extend(helper.make_node("Shape", [name], [f"{name}/its shape"]) for name in names)
+    del graph.output[:]
+    graph.output.extend(helper.make_empty_tensor_value_info(f"{name}/its shape") for name in names)
+    found = open_runner("onnxruntime", model.SerializeToString)(window[None])
+    del graph.node[nodes:]
+    known = {"waveform": [1, len(window)]} | {tensor.name: list(tensor.dims) for tensor in graph.initializer}
     return known | {name: shape.tolist() for name, shape in zip(names, found, strict=True)}
 
 

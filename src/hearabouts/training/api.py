@@ -11,9 +11,8 @@ from hearabouts.errors import UsageError, require
 from hearabouts.evaluation.results import Evaluation
 from hearabouts.model.model import Model, Paths, as_model
 from hearabouts.progress import log
+from hearabouts.storage import PathLike
 from hearabouts.training.recipe import DEFAULT, Recipe, Settings, load_recipe
-
-PathLike = str | os.PathLike[str]
 
 
 def train(
@@ -49,7 +48,7 @@ def train(
     if master and master.path.resolve() == path.resolve():
         raise UsageError(f"The student would replace its teacher {output}. Choose another name for it.")
     clips = (
-        [Clip(Path(name), name, ()) for name in find_audio(Path(path).expanduser() for path in extra)] if extra else []
+        [Clip(Path(name), name, ()) for name in find_audio(Path(each).expanduser() for each in extra)] if extra else []
     )
     dataset = read_dataset(data)
     from hearabouts.training.run import Job, run

@@ -13,9 +13,7 @@ from hearabouts.evaluation.dcase.meta import meta_text
 from hearabouts.evaluation.dcase.output import evaluation_clips, output_text
 from hearabouts.model.model import Model, as_model
 from hearabouts.progress import log
-from hearabouts.storage import replacing
-
-PathLike = str | os.PathLike[str]
+from hearabouts.storage import PathLike, check_new, replacing
 
 
 def submit(
@@ -80,5 +78,4 @@ def _check_models(models: list[Model]) -> None:
 def _check_destination(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() != ".zip" or path.is_dir():
         raise UsageError(f"The package must be a file whose name ends in .zip, not {path}.")
-    if path.exists() and not overwrite:
-        raise HearaboutsError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
+    check_new(path, overwrite)

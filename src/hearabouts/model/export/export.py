@@ -1,5 +1,6 @@
 """Writing a model as one ONNX file, checked against `predict`, and saying what it costs."""
 
+import itertools
 import os
 import statistics
 import tempfile
@@ -20,7 +21,7 @@ from hearabouts.model.model import Model, as_model
 from hearabouts.model.probe import probe
 from hearabouts.model.runtimes import Runner, onnxruntime, open_runner
 from hearabouts.progress import log
-from hearabouts.storage import replacing
+from hearabouts.storage import check_new, replacing
 from hearabouts.text import table
 
 # In int8, a last bit of the front end can tip a rounding, and that moves a score by more.
@@ -123,8 +124,7 @@ def _check_destination(path: Path, vectors: Path | None, overwrite: bool) -> Non
     if (path.resolve().parent / CARD).is_file():
         raise UsageError(f"{path} lies in a model folder, which is never written to. Choose another place.")
     for each in filter(None, (path, vectors)):
-        if each.exists() and not overwrite:
-            raise HearaboutsError(f"{each} already exists. Choose another name, or replace it with --overwrite.")
+        check_new(each, overwrite)
 
 
 def _fold_constants(path: Path) -> None:
@@ -158,9 +158,7 @@ def _test_batches(model: Model, size: int | None) -> Iterator[np.ndarray]:
 
 def _check(model: Model, batches: list[np.ndarray], scores: list[np.ndarray]) -> float:
     gaps = []
-    for clip, found in (
-        (c, s) for batch, rows in zip(batches, scores, strict=True) for c, s in zip(batch, rows, strict=True)
-    ):
+    for clip, found in zip(itertools.chain(*batches), itertools.chain(*scores), strict=True):
         expected = model.predict(clip, SAMPLE_RATE).scores
         silence = 0 if model.multi_label else 1 / len(found)
         gaps.append(np.abs(found - (list(expected.values()) or silence)).max())
