@@ -23,7 +23,7 @@ def eager_members(folder, classes):
     import torch
     from safetensors.torch import load_file
 
-    from hearabouts.nets.networks import build
+    from hearabouts.networks.networks import build
 
     torch.set_grad_enabled(False)
     for name in NAMES:
@@ -69,7 +69,7 @@ class Trainer:
     def __init__(self, name, classes):
         import torch
 
-        from hearabouts.nets.networks import build
+        from hearabouts.networks.networks import build
 
         self.torch, self.spectral = torch, name == "vgg12"
         self.net, self.crop = build(name, classes, 0.2), RATE * (5 if self.spectral else 1)

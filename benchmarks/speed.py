@@ -183,7 +183,7 @@ def train_quick():
 def exported():
     """`tiny` against the `paper` ensemble: their exported files, then `predict` and `export` as whole processes."""
     import hearabouts
-    from hearabouts.model.runtimes import open_runner
+    from hearabouts.inference.runtimes import open_runner
     from hearabouts.progress import quickest
 
     folders = {"paper": model("paper"), "tiny": tiny()}

@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import soundfile
 from sounds import KINDS, RATE, sound
 
-from hearabouts.data.sources import sources
-from hearabouts.evaluation.dcase.rules import DEVICES, SCENES
+from hearabouts.data.download.sources import sources
+from hearabouts.dcase.rules import DEVICES, SCENES
 
 
 def wav(kind, seed, seconds=0.5):
@@ -144,6 +144,6 @@ def mirror_of(monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("HEARABOUTS_MIRROR", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("hearabouts.data.transfer.PAUSES_S", (0,))
+        monkeypatch.setattr("hearabouts.data.download.transfer.PAUSES_S", (0,))
         yield server
         server.shutdown()

@@ -8,8 +8,8 @@ import av
 import numpy as np
 import soundfile
 
-from hearabouts.audio.decode import decode
 from hearabouts.audio.pieces import pieces
+from hearabouts.audio.resample import decode
 
 RATE = 16_000
 KINDS = ("chirp", "hiss", "hum")

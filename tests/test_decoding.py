@@ -6,9 +6,10 @@ import torch
 from sounds import RATE, add_chunk, encode, read, sound, write
 
 from hearabouts.audio.arrays import array_blocks
-from hearabouts.audio.decode import native_blocks, resample
+from hearabouts.audio.decode import native_blocks
 from hearabouts.audio.files import find_audio
 from hearabouts.audio.pieces import pieces
+from hearabouts.audio.resample import resample
 from hearabouts.errors import AudioError, UsageError
 
 

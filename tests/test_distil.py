@@ -9,7 +9,7 @@ from sounds import KINDS, ONE_MEMBER, RATE, sound, write, write_classes, write_t
 
 import hearabouts
 from hearabouts.data.cache import decode_clips
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.training.augment import Augment
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.lessons import Lessons

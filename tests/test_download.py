@@ -9,8 +9,8 @@ import miniatures
 import pytest
 
 import hearabouts
-from hearabouts.data.layouts import read_dataset
-from hearabouts.data.sources import sources
+from hearabouts.data.download.sources import sources
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.storage import locked
 
 ESC, URBAN = "ESC-50-master.zip", "UrbanSound8K.tar.gz"

@@ -16,9 +16,9 @@ from sounds import KINDS, RATE, sound, values, write
 
 import hearabouts
 from hearabouts.model.card import Member
-from hearabouts.model.complexity import cost_of
-from hearabouts.model.export import assemble
-from hearabouts.nets.networks import build
+from hearabouts.networks.networks import build
+from hearabouts.onnx_export import assemble
+from hearabouts.onnx_export.complexity import cost_of
 from hearabouts.training.to_onnx import Whole, to_onnx
 
 ROOT = Path(__file__).parents[1]

@@ -6,7 +6,7 @@ from sounds import RATE, sound, write, write_classes, write_table
 
 import hearabouts
 from hearabouts.data.cache import decode_clips
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.evaluation.seen import seen_in, without_groups
 
 

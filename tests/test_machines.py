@@ -15,7 +15,7 @@ import hearabouts
 
 STEP = """
 import sys, torch
-from hearabouts.nets.networks import build
+from hearabouts.networks.networks import build
 from hearabouts.training.hardware import hardware
 from hearabouts.training.recipe import MemberRecipe
 from hearabouts.training.step import Step

@@ -5,8 +5,8 @@ from sklearn import metrics
 from hearabouts.evaluation.calibration import calibrate
 from hearabouts.evaluation.metrics import figures
 from hearabouts.evaluation.search import best_combination
+from hearabouts.inference.scores import Pool, member_scores, team_scores, to_scores
 from hearabouts.model.card import Member, Team
-from hearabouts.model.scores import Pool, member_scores, team_scores, to_scores
 
 
 def draw(count, classes=4, seed=0):

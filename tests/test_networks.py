@@ -7,7 +7,7 @@ from sounds import RATE, sound
 import hearabouts
 from hearabouts.errors import HearaboutsError
 from hearabouts.model.card import Member
-from hearabouts.nets.networks import NETWORKS, build
+from hearabouts.networks.networks import NETWORKS, build
 from hearabouts.training.to_onnx import Whole, check_export, to_onnx
 
 

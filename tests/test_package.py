@@ -15,18 +15,8 @@ from hearabouts.cli import hearabouts as commands
 SOURCE = Path(hearabouts.__file__).parent
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    "cli",
-    "web",
-    "demo",
-    "scenes",
-    "training",
-    "nets",
-    "report",
-    "output",
-    "evaluation",
-    "model",
-    "data",
-    "audio",
+    *("cli", "web", "demo", "training", "networks", "dcase", "onnx_export", "report"),
+    *("evaluation", "jobs", "inference", "model", "data", "audio"),
 ]
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from hearabouts.cli import main; main()"
 
@@ -47,7 +37,7 @@ def test_imports_go_down_the_layers_and_only_two_need_torch():
             )
             for top, inner, *_ in (f"{name}.".split(".") for name in names):
                 assert top != "hearabouts" or inner not in LAYERS or inner in allowed, f"{path} imports {inner}"
-                assert top != "torch" or layer in ("training", "nets"), f"{path} imports torch"
+                assert top != "torch" or layer in ("training", "networks"), f"{path} imports torch"
 
 
 def python(*args, **environment):

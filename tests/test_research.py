@@ -9,7 +9,7 @@ import miniatures
 import yaml
 
 import hearabouts
-from hearabouts.evaluation.dcase import rules
+from hearabouts.dcase import rules
 
 PAGE = (Path(__file__).parents[1] / "docs" / "research.md").read_text()
 SHRINK = ["options.width=0.06", "epochs=2", "min_steps=2", "validation_share=0.3", "faster_forms=false"]

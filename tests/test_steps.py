@@ -7,8 +7,8 @@ from sklearn.linear_model import Ridge as TheirRidge
 from sounds import RATE, sound, write
 
 from hearabouts.data.cache import decode_clips
-from hearabouts.data.layouts import read_dataset
-from hearabouts.nets.networks import build
+from hearabouts.data.formats.layouts import read_dataset
+from hearabouts.networks.networks import build
 from hearabouts.training.augment import Augment, SpectralAugment
 from hearabouts.training.crops import Crops
 from hearabouts.training.hardware import Hardware

@@ -14,8 +14,8 @@ from sounds import ONE_MEMBER, values, write
 from test_package import WITHOUT_TORCH
 
 import hearabouts
-from hearabouts.evaluation.dcase import rules
-from hearabouts.model.model import Model
+from hearabouts.dcase import rules
+from hearabouts.inference.model import Model
 
 AUTHOR = """
 [[authors]]

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sounds import sound, write, write_table
 
-from hearabouts.data.layouts import read_dataset
-from hearabouts.data.seconds import Seconds
+from hearabouts.data.formats.layouts import read_dataset
+from hearabouts.data.formats.seconds import Seconds
 from hearabouts.errors import HearaboutsError
 
 ROWS = [["audio/a.wav", "park", 0.5, 1.25, 1], ["audio/b c.wav", "01", 0, 1, 2], ["audio/a.wav", "NA", 1.25, 1.5, 2]]

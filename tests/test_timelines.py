@@ -7,12 +7,12 @@ import pytest
 from PIL import Image
 from sounds import RATE, lines, read, sound, values, write
 
-from hearabouts.data.layouts import read_dataset
-from hearabouts.model.prediction import Prediction
-from hearabouts.output import formats
-from hearabouts.output.examples import safe_name
-from hearabouts.output.tally import Tally
-from hearabouts.output.timeline import refine
+from hearabouts.data.formats.layouts import read_dataset
+from hearabouts.inference.prediction import Prediction
+from hearabouts.jobs import formats
+from hearabouts.jobs.examples import safe_name
+from hearabouts.jobs.tally import Tally
+from hearabouts.jobs.timeline import refine
 
 
 @pytest.fixture

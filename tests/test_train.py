@@ -8,7 +8,7 @@ import pytest
 from sounds import ONE_MEMBER, RATE, sound, values, write, write_classes, write_table
 
 import hearabouts
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.model.folder import workplace
 from hearabouts.training import loop
 
@@ -161,7 +161,8 @@ def test_a_label_unknown_to_the_model_is_named(model, tmp_path, run):
 
 
 def test_the_demo_runs_and_says_that_it_is_synthetic(tmp_path, run, monkeypatch):
-    from hearabouts import demo, scenes
+    from hearabouts.demo import run as demo
+    from hearabouts.demo import scenes
 
     narrow = ["options.width=0.06", "faster_forms=false"]
     monkeypatch.setattr(demo, "write_scenes", lambda root: scenes.write_scenes(root, places=4, clips=3, seconds=1))

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from sounds import COMMAND, KINDS, ONE_MEMBER, RATE, sound, values, write, write_classes, write_table
 
 import hearabouts
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.training import embeddings
 
 OWN = """

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sounds import RATE
 
-from hearabouts.audio.decode import resample
 from hearabouts.audio.pieces import PIECE, pieces, spans
+from hearabouts.audio.resample import resample
 from hearabouts.audio.spectrogram import Spectrogram, height_of
 from hearabouts.audio.windows import split_windows, trim
 

@@ -7,14 +7,14 @@ from hearabouts.errors import HearaboutsError
 from hearabouts.version import __version__
 
 if TYPE_CHECKING:
-    from hearabouts.data.download import download
+    from hearabouts.data.download.datasets import download
     from hearabouts.data.inspection import inspect
-    from hearabouts.evaluation.dcase.submit import submit
+    from hearabouts.dcase.submit import submit
     from hearabouts.evaluation.evaluate import Evaluation, evaluate
-    from hearabouts.model.ensemble import ensemble
-    from hearabouts.model.export.export import export
-    from hearabouts.model.model import Model, load
-    from hearabouts.model.prediction import Prediction
+    from hearabouts.inference.combine import ensemble
+    from hearabouts.inference.model import Model, load
+    from hearabouts.inference.prediction import Prediction
+    from hearabouts.onnx_export.export import export
     from hearabouts.training.api import crossval, train
 
 __all__ = [
@@ -37,16 +37,16 @@ __all__ = [
 # Names load on first use, so that a prediction never pays for importing the training code.
 _HOMES = {
     "Evaluation": "evaluation.evaluate",
-    "Model": "model.model",
-    "Prediction": "model.prediction",
+    "Model": "inference.model",
+    "Prediction": "inference.prediction",
     "crossval": "training.api",
-    "download": "data.download",
-    "ensemble": "model.ensemble",
+    "download": "data.download.datasets",
+    "ensemble": "inference.combine",
     "evaluate": "evaluation.evaluate",
-    "export": "model.export.export",
+    "export": "onnx_export.export",
     "inspect": "data.inspection",
-    "load": "model.model",
-    "submit": "evaluation.dcase.submit",
+    "load": "inference.model",
+    "submit": "dcase.submit",
     "train": "training.api",
 }
 

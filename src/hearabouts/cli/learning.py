@@ -20,7 +20,7 @@ from hearabouts.progress import log
 @click.option("--minutes", type=float, default=2.0, show_default=True, help="How long to train.")
 def demo(folder: Path, minutes: float) -> None:
     """Train, evaluate and predict on generated scenes. Needs no download."""
-    from hearabouts.demo import run_demo
+    from hearabouts.demo.run import run_demo
 
     run_demo(folder, minutes, sys.stdout)
 
@@ -64,7 +64,7 @@ def recipe(name: str | None) -> None:
 def train(per_clip: Path | None, **arguments: Any) -> None:
     """Train a model on DATA, and measure it on clips that nothing was selected on."""
     from hearabouts.evaluation.summary import summary
-    from hearabouts.output.targets import check_outputs
+    from hearabouts.jobs.targets import check_outputs
 
     check_outputs([per_clip], [arguments["data"]], arguments["output"])
     model = hearabouts.train(**arguments)
@@ -95,7 +95,7 @@ def evaluate(
     **rest: Any,
 ) -> None:
     """Measure MODEL on the clips of DATA that it has never seen."""
-    from hearabouts.output.targets import check_outputs
+    from hearabouts.jobs.targets import check_outputs
 
     check_outputs([per_clip, report], [data], model)
     loaded = hearabouts.load(model, precision, engine)
@@ -110,7 +110,7 @@ def evaluate(
 @options.report
 def crossval(as_json: bool, per_clip: Path | None, report: Path | None, **arguments: Any) -> None:
     """Cross-validate a recipe on DATA: its own folds, else grouped ones."""
-    from hearabouts.output.targets import check_outputs
+    from hearabouts.jobs.targets import check_outputs
 
     check_outputs([per_clip, report], [arguments["data"]])
     _show(hearabouts.crossval(**arguments), as_json, per_clip, report)

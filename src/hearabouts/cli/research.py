@@ -19,7 +19,7 @@ def download(name: str | None, folder: Path, mirror: str | None) -> None:
 
     After an interruption, the same command goes on where it stopped.
     """
-    from hearabouts.data.sources import listing
+    from hearabouts.data.download.sources import listing
 
     print(listing() if name is None else hearabouts.download(name, folder, mirror=mirror))
 
@@ -44,7 +44,7 @@ def submit(output: Path, **arguments: Any) -> None:
       email = "name@example.org"
       affiliation = { institute = "Name of the institute", abbreviation = "INST" }
     """
-    from hearabouts.output.targets import check_outputs
+    from hearabouts.jobs.targets import check_outputs
 
     if not arguments["models"]:
         raise click.UsageError("Give MODEL... and then DATA, the evaluation set.")

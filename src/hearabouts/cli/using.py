@@ -36,7 +36,7 @@ _paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @options.cluster
 def predict(model: Path, precision: str, engine: str | None, **arguments: Any) -> None:
     """Classify files, and the recordings below folders."""
-    from hearabouts.output.batch import PredictJob
+    from hearabouts.jobs.batch import PredictJob
 
     _finish(PredictJob(hearabouts.load(model, precision, engine), **arguments).run())
 
@@ -49,7 +49,7 @@ def predict(model: Path, precision: str, engine: str | None, **arguments: Any) -
 @options.cluster
 def embed(model: Path, precision: str, engine: str | None, **arguments: Any) -> None:
     """Write the members' embeddings of files and folders, for numpy or pandas."""
-    from hearabouts.output.embeddings import write_embeddings
+    from hearabouts.jobs.embeddings import write_embeddings
 
     _finish(write_embeddings(hearabouts.load(model, precision, engine), **arguments))
 

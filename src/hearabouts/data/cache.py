@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from hearabouts.audio import SAMPLE_RATE, SILENCE, Samples
-from hearabouts.audio.decode import Block, native_blocks, resample
+from hearabouts.audio.decode import Block, native_blocks
 from hearabouts.audio.pieces import PIECE, Piece, pieces, spans
+from hearabouts.audio.resample import resample
 from hearabouts.audio.windows import trim
 from hearabouts.data.clips import Clip
 from hearabouts.errors import AudioError, some

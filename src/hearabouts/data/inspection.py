@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hearabouts.data.cache import decode_clips
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.data.splits import split_off_test, unmeasured
 from hearabouts.text import counted, one_line, table
 

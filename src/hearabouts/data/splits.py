@@ -8,7 +8,7 @@ import numpy as np
 
 from hearabouts.data.cache import Sound
 from hearabouts.data.clips import Clip, Dataset, labels_of
-from hearabouts.data.tables import normal_fold
+from hearabouts.data.formats.tables import normal_fold
 from hearabouts.errors import HearaboutsError, some
 
 OWN_SPLIT = "the data's own test split"

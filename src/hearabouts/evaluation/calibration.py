@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hearabouts.evaluation.metrics import balanced_weights
+from hearabouts.inference.familiarity import signals
+from hearabouts.inference.scores import calibrated, team_logits, to_scores
 from hearabouts.model.card import Member, Team
-from hearabouts.model.familiarity import signals
-from hearabouts.model.scores import calibrated, team_logits, to_scores
 
 FEWEST_CLIPS = 10
 _MOST_SCORES = 500_000

@@ -7,13 +7,13 @@ import numpy as np
 
 from hearabouts.data.cache import Sound, decode_clips
 from hearabouts.data.clips import targets
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.data.splits import BY_FILE, count_ungrouped, own_test_clips
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.evaluation.results import Evaluation, Scored, measure
 from hearabouts.evaluation.seen import without_clips, without_groups
-from hearabouts.model.model import Model, as_model
-from hearabouts.model.recording import Recording
+from hearabouts.inference.model import Model, as_model
+from hearabouts.inference.recording import Recording
 from hearabouts.progress import Progress, log
 
 SELECTED_ON_TEST = "The model was selected on these test clips, as in the paper, so the figures are optimistic."

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hearabouts.evaluation.metrics import figures
+from hearabouts.inference.scores import to_scores
 from hearabouts.model.card import Rule
-from hearabouts.model.scores import to_scores
 
 _MOST_WORK = 2e8  # scores that a search through all combinations may look at
 

@@ -1,1 +1,1 @@
-"""The model folder, the engine, and what is done with a trained model. No torch."""
+"""The model folder and its card, `model.json`."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 
 from hearabouts.evaluation.results import Evaluation, remarks
+from hearabouts.inference.model import Model
+from hearabouts.jobs.targets import check_outputs
 from hearabouts.model.folder import EPOCHS
-from hearabouts.model.model import Model
-from hearabouts.output.targets import check_outputs
 from hearabouts.report import findings
 from hearabouts.report.media import picture_and_sound
 from hearabouts.storage import replacing

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from hearabouts.audio.files import find_audio
 from hearabouts.data.clips import Clip
-from hearabouts.data.layouts import read_dataset
+from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.errors import UsageError, require
 from hearabouts.evaluation.results import Evaluation
-from hearabouts.model.model import Model, Paths, as_model
+from hearabouts.inference.model import Model, Paths, as_model
 from hearabouts.progress import log
 from hearabouts.storage import PathLike
 from hearabouts.training.recipe import DEFAULT, Recipe, Settings, load_recipe

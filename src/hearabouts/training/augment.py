@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from hearabouts.nets.frontends import normalise_level
+from hearabouts.networks.frontends import normalise_level
 from hearabouts.training.hardware import send
 from hearabouts.training.recipe import MemberRecipe
 from hearabouts.training.responses import TAPS, response_bank

@@ -10,7 +10,7 @@ from hearabouts.audio import SAMPLE_RATE
 from hearabouts.data.cache import Sound
 from hearabouts.data.splits import Split
 from hearabouts.errors import UsageError
-from hearabouts.model.probe import probe
+from hearabouts.inference.signal import probe
 from hearabouts.progress import duration, log, quickest
 from hearabouts.training.crops import epoch_shape
 from hearabouts.training.forms import CHECK_S

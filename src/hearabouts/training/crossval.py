@@ -10,8 +10,8 @@ from hearabouts.data.splits import Split, assign_folds, by_group, fold_names, wi
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.evaluation.metrics import figures
 from hearabouts.evaluation.results import Evaluation, Scored, measure
+from hearabouts.inference.model import Model
 from hearabouts.machine import cache_dir
-from hearabouts.model.model import Model
 from hearabouts.progress import log
 from hearabouts.training.budget import rehearse, share_of
 from hearabouts.training.fit import Fitter

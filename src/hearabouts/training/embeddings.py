@@ -14,9 +14,9 @@ from hearabouts.audio import Samples
 from hearabouts.audio.windows import split_windows, trim
 from hearabouts.data.cache import Sound
 from hearabouts.errors import HearaboutsError
+from hearabouts.inference.engine import listen
+from hearabouts.inference.signal import probe
 from hearabouts.machine import cache_dir, cpu_count, forget_unused
-from hearabouts.model.engine import listen
-from hearabouts.model.probe import probe
 from hearabouts.progress import Progress, quickest
 from hearabouts.storage import digest, replacing
 from hearabouts.training.augment import Augment

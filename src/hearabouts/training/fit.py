@@ -15,9 +15,9 @@ from hearabouts.data.splits import Split, assign_folds, shuffled
 from hearabouts.evaluation.calibration import FEWEST_CLIPS, calibrate, set_unsure_threshold
 from hearabouts.evaluation.results import Scored
 from hearabouts.evaluation.search import best_combination
+from hearabouts.inference.familiarity import Reference
+from hearabouts.inference.scores import member_scores, team_scores, to_logits
 from hearabouts.model.card import Team
-from hearabouts.model.familiarity import Reference
-from hearabouts.model.scores import member_scores, team_scores, to_logits
 from hearabouts.progress import Progress, duration, log
 from hearabouts.training.budget import REFERENCE_CLIPS, seconds_of, share_of
 from hearabouts.training.checkpoints import Store

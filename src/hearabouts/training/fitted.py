@@ -12,8 +12,8 @@ from torch import Tensor
 from hearabouts.data.cache import Sound
 from hearabouts.evaluation.calibration import FEWEST_CLIPS, calibrated_loss
 from hearabouts.evaluation.metrics import balanced_weights
+from hearabouts.inference.scores import Pool
 from hearabouts.model.graphs import add_head
-from hearabouts.model.scores import Pool
 from hearabouts.training.checkpoints import Checkpoint, Store
 from hearabouts.training.embeddings import Embeddings
 from hearabouts.training.hearing import Hearing, Windows

@@ -11,12 +11,12 @@ import onnx
 
 from hearabouts.audio import SAMPLE_RATE, Samples
 from hearabouts.data.cache import Sound
+from hearabouts.inference.engine import Listener, listen
+from hearabouts.inference.members import logit_error, open_listener, probe_error
+from hearabouts.inference.runtimes import choose_engine, precisions_of
+from hearabouts.inference.scores import Pool, calibrated, to_scores
 from hearabouts.model.card import File, Form, Member
-from hearabouts.model.engine import Listener, listen
-from hearabouts.model.members import logit_error, open_listener, probe_error
-from hearabouts.model.runtimes import choose_engine, precisions_of
-from hearabouts.model.scores import Pool, calibrated, to_scores
-from hearabouts.nets.frontends import LearnedFront
+from hearabouts.networks.frontends import LearnedFront
 from hearabouts.progress import log
 from hearabouts.training.fitted import Fitted
 from hearabouts.training.hearing import torch_runner

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from hearabouts.audio import SAMPLE_RATE
 from hearabouts.errors import HearaboutsError
+from hearabouts.inference.engine import GPU_BATCH, Listener
+from hearabouts.inference.members import open_listener
+from hearabouts.inference.runtimes import choose_engine, open_runner, precisions_of
+from hearabouts.inference.signal import probe
 from hearabouts.machine import cache_dir, forget_unused
 from hearabouts.model.card import File
-from hearabouts.model.engine import GPU_BATCH, Listener
 from hearabouts.model.graphs import float_tensor, front_digest, keep_part
-from hearabouts.model.members import open_listener
-from hearabouts.model.probe import probe
-from hearabouts.model.runtimes import choose_engine, open_runner, precisions_of
-from hearabouts.nets.networks import fetch_start
+from hearabouts.networks.networks import fetch_start
 from hearabouts.storage import digest, replacing, stamp
 from hearabouts.training.hearing import torch_runner
 from hearabouts.training.task import Task

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from hearabouts.audio.windows import trim
 from hearabouts.data.cache import Sound
+from hearabouts.inference.engine import CPU_BATCH, GPU_BATCH, windows_by_length
+from hearabouts.inference.runtimes import Runner
+from hearabouts.inference.scores import Pool
 from hearabouts.model.card import Rule
-from hearabouts.model.engine import CPU_BATCH, GPU_BATCH, windows_by_length
-from hearabouts.model.runtimes import Runner
-from hearabouts.model.scores import Pool
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.to_onnx import Whole
 

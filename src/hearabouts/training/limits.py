@@ -8,10 +8,10 @@ import torch
 
 from hearabouts.data.cache import Sound
 from hearabouts.errors import UsageError
-from hearabouts.model.complexity import Cost, cost_of
+from hearabouts.inference.signal import probe
 from hearabouts.model.graphs import front_digest
-from hearabouts.model.probe import probe
-from hearabouts.nets.networks import options_of
+from hearabouts.networks.networks import options_of
+from hearabouts.onnx_export.complexity import Cost, cost_of
 from hearabouts.progress import log
 from hearabouts.training.quantise import quantise, trunk_nodes
 from hearabouts.training.task import Task

@@ -10,7 +10,7 @@ import torch
 from hearabouts.data.cache import Sound
 from hearabouts.errors import HearaboutsError
 from hearabouts.evaluation.metrics import Figures, figures
-from hearabouts.model.scores import to_scores
+from hearabouts.inference.scores import to_scores
 from hearabouts.progress import Progress
 from hearabouts.text import percent
 from hearabouts.training.augment import Augment

@@ -9,10 +9,10 @@ import torch
 
 from hearabouts.data.cache import Sound
 from hearabouts.data.splits import shuffled
+from hearabouts.inference.signal import probe
 from hearabouts.model.card import Form
 from hearabouts.model.folder import EPOCHS
 from hearabouts.model.graphs import front_digest
-from hearabouts.model.probe import probe
 from hearabouts.progress import log
 from hearabouts.training.checkpoints import save_tensors
 from hearabouts.training.fit import Fit

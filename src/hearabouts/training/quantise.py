@@ -16,8 +16,8 @@ import onnx
 from hearabouts.audio import SAMPLE_RATE
 from hearabouts.data.cache import Sound
 from hearabouts.data.splits import shuffled
+from hearabouts.inference.runtimes import onnxruntime
 from hearabouts.model.graphs import needed_nodes
-from hearabouts.model.runtimes import onnxruntime
 
 CALIBRATION_S = 64
 _BATCH = 4

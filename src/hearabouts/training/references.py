@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from hearabouts.evaluation.metrics import balanced_weights
-from hearabouts.model.familiarity import Reference
+from hearabouts.inference.familiarity import Reference
 from hearabouts.training.ridge import spread
 
 _DIRECTIONS = 128

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from hearabouts.audio import SAMPLE_RATE
-from hearabouts.audio.decode import decode
 from hearabouts.audio.files import find_audio
 from hearabouts.audio.pieces import pieces
+from hearabouts.audio.resample import decode
 from hearabouts.errors import HearaboutsError
 
 TAPS = 1024

@@ -14,9 +14,9 @@ from hearabouts.errors import HearaboutsError
 from hearabouts.evaluation.evaluate import score
 from hearabouts.evaluation.results import Evaluation, Scored, measure
 from hearabouts.evaluation.seen import heard_whole, seen_in
+from hearabouts.inference.model import Model
 from hearabouts.model.card import CARD, Card, Seen, write_card
 from hearabouts.model.folder import Workplace, check_destination, workplace
-from hearabouts.model.model import Model
 from hearabouts.progress import log
 from hearabouts.storage import digest, replacing
 from hearabouts.training.budget import plan, share_of

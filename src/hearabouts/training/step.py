@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from hearabouts.audio import SAMPLE_RATE
-from hearabouts.model.probe import probe
+from hearabouts.inference.signal import probe
 from hearabouts.progress import log
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.objective import Objective

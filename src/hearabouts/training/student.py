@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hearabouts.data.cache import Sound
 from hearabouts.data.clips import Dataset
-from hearabouts.data.layouts import recorder_days
+from hearabouts.data.formats.layouts import recorder_days
 from hearabouts.data.splits import Split, by_group, fold_names, split_off_test, with_test
 from hearabouts.errors import HearaboutsError
 from hearabouts.evaluation.seen import without_clips, without_recordings

@@ -14,10 +14,10 @@ from hearabouts.data.cache import Sound
 from hearabouts.data.clips import targets
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.evaluation.seen import without_clips, without_groups
+from hearabouts.inference.model import Model
 from hearabouts.model.card import Member, Seen, verified
-from hearabouts.model.model import Model
-from hearabouts.nets.hub import licence
-from hearabouts.nets.networks import Network, build, configs_of
+from hearabouts.networks.hub import licence
+from hearabouts.networks.networks import Network, build, configs_of
 from hearabouts.training.augment import SpectralAugment
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.recipe import MemberRecipe, Recipe, portable_name

@@ -8,10 +8,10 @@ import numpy as np
 from hearabouts.audio import SAMPLE_RATE, Samples
 from hearabouts.audio.pieces import pieces
 from hearabouts.errors import HearaboutsError, some
+from hearabouts.inference.model import Model
+from hearabouts.inference.recording import Recording
+from hearabouts.inference.signal import probe
 from hearabouts.machine import cpu_count
-from hearabouts.model.model import Model
-from hearabouts.model.probe import probe
-from hearabouts.model.recording import Recording
 from hearabouts.progress import quickest
 from hearabouts.storage import digest
 from hearabouts.text import label_key

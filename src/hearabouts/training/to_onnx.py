@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from hearabouts.errors import HearaboutsError
+from hearabouts.inference.runtimes import open_runner
+from hearabouts.inference.scores import calibrated, to_scores
+from hearabouts.inference.signal import probe
 from hearabouts.model.card import Member
 from hearabouts.model.graphs import OPSET, float_tensor
-from hearabouts.model.probe import probe
-from hearabouts.model.runtimes import open_runner
-from hearabouts.model.scores import calibrated, to_scores
-from hearabouts.nets.frontends import MelPower, normalise_level
+from hearabouts.networks.frontends import MelPower, normalise_level
 
 TOLERANCE = 1e-4
 

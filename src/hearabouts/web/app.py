@@ -13,11 +13,11 @@ from pydantic import BaseModel
 from hearabouts.audio.pieces import Piece
 from hearabouts.audio.spectrogram import Spectrogram
 from hearabouts.errors import AudioError
-from hearabouts.model.model import MIN_EVERY_S, Model
-from hearabouts.model.prediction import Prediction
-from hearabouts.output import formats
-from hearabouts.output.palette import colour
-from hearabouts.output.timeline import natural_stretch, refine
+from hearabouts.inference.model import MIN_EVERY_S, Model
+from hearabouts.inference.prediction import Prediction
+from hearabouts.jobs import formats
+from hearabouts.jobs.palette import colour
+from hearabouts.jobs.timeline import natural_stretch, refine
 from hearabouts.version import __version__
 from hearabouts.web.guard import Guard, Limits
 from hearabouts.web.uploads import received

@@ -7,7 +7,7 @@ from contextlib import suppress
 import uvicorn
 
 from hearabouts.errors import HearaboutsError, UsageError
-from hearabouts.model.model import Model
+from hearabouts.inference.model import Model
 from hearabouts.progress import log
 from hearabouts.web.app import create_app
 from hearabouts.web.guard import Limits, is_loopback

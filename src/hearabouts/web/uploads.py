@@ -11,7 +11,7 @@ from fastapi import HTTPException, UploadFile
 
 from hearabouts.audio.clock import read_stamp
 from hearabouts.audio.decode import Block, native_blocks, stated_seconds
-from hearabouts.model.recording import Recording
+from hearabouts.inference.recording import Recording
 
 _VALUES_A_SECOND = 8 * 48_000  # denser audio uses the limit up sooner, since it costs that much more to decode
 

@@ -1,0 +1,1 @@
+"""Reading labels: class folders, tables, annotation files and the layouts of public data sets."""

@@ -1,0 +1,72 @@
+"""A system's meta.yaml, from its model, its figures and the entry file."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+import yaml
+
+from hearabouts.dcase import rules
+from hearabouts.dcase.entry import Entry
+from hearabouts.errors import some
+from hearabouts.inference.model import Model
+from hearabouts.model.card import Card
+from hearabouts.progress import log
+from hearabouts.text import one_line
+
+_AUGMENTATION = {
+    "gain_db": "random gain",
+    "noise_db": "added noise",
+    "speed": "speed change",
+    "mixup_alpha": "mixup",
+    "device_share": "device impulse responses",
+    "masks": "SpecAugment",
+    "mixstyle_share": "Freq-MixStyle",
+}
+
+
+def meta_text(model: Model, entry: Entry, number: int, figures: rules.Development, notes: list[str]) -> str:
+    """`number` counts the entry's systems from 1. The notes on the figures become comments."""
+    own, label = entry.systems[number - 1], rules.label_of(entry.label, number)
+    name = own.name or model.path.resolve().name
+    description: dict[str, Any] = _describe(model.card) | own.description
+    if not model.card.recipe and description["data_augmentation"] is None:
+        log.warning("%s does not record its augmentation. Give it as description.data_augmentation.", name)
+    external = own.external_datasets
+    if external is None:
+        starts = model.card.starts
+        external = [rules.ExternalDataset(start) for start in starts]
+        if starts:
+            log.warning("%s started from %s. Name the data behind that in external_datasets.", name, some(starts))
+    meta = rules.Meta(
+        rules.Submission(label, name, own.abbreviation or name[: rules.LONGEST_ABBREVIATION], entry.authors),
+        rules.System(
+            rules.Description(**description),
+            rules.Complexity(sum(member.parameters for member in model.card.members)),
+            external,
+            entry.source_code,
+        ),
+        rules.Results(figures),
+    )
+    comments = "".join(f"# {one_line(note)}\n" for note in notes)
+    return comments + yaml.safe_dump(asdict(meta), sort_keys=False, allow_unicode=True)
+
+
+def _describe(card: Card) -> dict[str, Any]:
+    recipes = [card.recipe.get("members", {}).get(member.name, {}) for member in card.members]
+    frozen = [member.network for member, recipe in zip(card.members, recipes, strict=True) if recipe.get("frozen")]
+    augmented = [recipe for recipe in recipes if not recipe.get("frozen") or recipe["views"]]
+    return {
+        "input_sampling_rate": f"{card.sample_rate / 1000:g}kHz",
+        "acoustic_features": _listed("log-mel energies" if m.has_spectrogram else "raw waveform" for m in card.members),
+        "embeddings": _listed(frozen),
+        "data_augmentation": _listed(w for key, w in _AUGMENTATION.items() if any(r.get(key) for r in augmented)),
+        "machine_learning_method": _listed([*(m.network for m in card.members), "ensemble" * (len(card.members) > 1)]),
+        "ensemble_method_subsystem_count": len(card.members),
+        "decision_making": _listed("average" if team.rule == "mean" else "geometric mean" for team in card.ensemble),
+        "external_data_usage": _listed("pre-trained model" for _ in card.starts),
+    }
+
+
+def _listed(words: Iterable[str]) -> str | None:
+    return ", ".join(dict.fromkeys(filter(None, words))) or None

@@ -1,0 +1,1 @@
+"""The `demo` command and the synthetic scenes that it trains on."""

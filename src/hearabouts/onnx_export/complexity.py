@@ -1,0 +1,110 @@
+"""What a member's graph costs: by the rules of DCASE's low-complexity task, and in truth."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from hearabouts.audio import SAMPLE_RATE
+from hearabouts.audio.windows import split_windows
+from hearabouts.inference.runtimes import open_runner
+from hearabouts.inference.signal import probe
+from hearabouts.model.card import Member
+from hearabouts.model.graphs import needed_nodes
+
+DCASE_BYTES, DCASE_MACS = 128_000, 30_000_000
+_PRODUCTS = ("Conv", "Gemm", "MatMul")
+_VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "DequantizeLinear")  # they need no new memory
+
+
+@dataclass
+class Cost:
+    """For one clip. The network is all but a fixed spectrogram: a learnt front end belongs to it."""
+
+    network_bytes: int  # every tensor that it stores, the scales of int8 too
+    network_macs: int
+    macs: int  # with the front end
+    activation_bytes: int  # the most that is alive at once
+
+    @classmethod
+    def total(cls, costs: list["Cost"]) -> "Cost":
+        """Of members that run in turn."""
+        *sums, peaks = zip(*(vars(cost).values() for cost in costs), strict=True)
+        network_bytes, network_macs, macs = map(sum, sums)
+        return cls(network_bytes, network_macs, macs, max(peaks))
+
+
+def cost_of(member: Member, path: Path, size: int = SAMPLE_RATE) -> Cost:
+    """Of a clip of `size` samples, in the windows that the member would hear it in, one at a time."""
+    windows = split_windows(probe(size)[0], *member.window)
+    model = onnx.load(path)
+    graph, shapes = model.graph, _shapes(model, windows[0][0])
+    front = needed_nodes(graph, "waveform", ["features"]) if member.has_spectrogram else []
+    outputs = {node.output[0] for node in front}
+    network = [node for node in graph.node if node.output[0] not in outputs]
+    used = {name for node in network for name in node.input}
+    stored = [tensor for tensor in graph.initializer if tensor.name in used]
+    stored += (a.t for node in network if node.op_type == "Constant" for a in node.attribute if a.HasField("t"))
+    network_macs, front_macs = (len(windows) * sum(_macs(n, shapes) for n in nodes) for nodes in (network, front))
+    return Cost(
+        sum(math.prod(t.dims) * helper.tensor_dtype_to_np_dtype(t.data_type).itemsize for t in stored),
+        network_macs,
+        network_macs + front_macs,
+        _peak(graph, shapes),
+    )
+
+
+def _shapes(model: onnx.ModelProto, window: np.ndarray) -> dict[str, list[int]]:
+    """Of every tensor. They are taken from a run, since inference loses them at the first computed reshape.
+
+    The model is not copied, as its weights can be large, and so loses its outputs.
+    """
+    graph, nodes = model.graph, len(model.graph.node)
+    names = [name for node in graph.node if "Sequence" not in node.op_type for name in node.output if name]
+    graph.node.extend(helper.make_node("Shape", [name], [f"{name}/its shape"]) for name in names)
+    del graph.output[:]
+    graph.output.extend(helper.make_empty_tensor_value_info(f"{name}/its shape") for name in names)
+    found = open_runner("onnxruntime", model.SerializeToString)(window[None])
+    del graph.node[nodes:]
+    known = {"waveform": [1, len(window)]} | {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    return known | {name: shape.tolist() for name, shape in zip(names, found, strict=True)}
+
+
+def _macs(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
+    """A convolution's bias is a batch norm folded in, which DCASE counts as 2 a channel. Other biases count 1."""
+    if node.op_type == "BatchNormalization":
+        return 2 * shapes[node.input[1]][0]
+    if node.op_type not in _PRODUCTS:
+        return 0
+    values, weights, *bias = (shapes[name] for name in node.input if name)
+    outputs = math.prod(shapes[node.output[0]])
+    if node.op_type == "Conv":
+        return outputs * math.prod(weights[1:]) + 2 * weights[0] * len(bias)
+    return outputs * (values[-1] + len(bias))
+
+
+def _peak(graph: onnx.GraphProto, shapes: dict[str, list[int]]) -> int:
+    """Nodes run in order, none in place, and a tensor lives until its last use. One that is quantised takes a byte."""
+    readers: dict[str, set[str]] = {}
+    for node in graph.node:
+        for name in node.input:
+            readers.setdefault(name, set()).add(node.op_type)
+    home, sizes = {"waveform": "waveform"}, {"waveform": 4 * math.prod(shapes["waveform"])}
+    lives = {"waveform": [0, 0]}
+    for at, node in enumerate(graph.node):
+        inputs = [home[name] for name in node.input if name in home]
+        for name in inputs:
+            lives[name][1] = at
+        for name in node.output if inputs and node.op_type != "Shape" else ():
+            if node.op_type in (*_VIEWS, "QuantizeLinear") and node.input[0] in home:
+                home[name] = inputs[0]
+            else:
+                home[name], lives[name] = name, [at, at]
+                sizes[name] = math.prod(shapes.get(name, [0])) * (1 if readers.get(name) == {"QuantizeLinear"} else 4)
+    alive = np.zeros(len(graph.node), int)
+    for name, (first, last) in lives.items():
+        alive[first : last + 1] += sizes[name]
+    return int(alive.max())
