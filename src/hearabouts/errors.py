@@ -37,3 +37,9 @@ def some(items: Iterable[object], most: int = 5) -> str:
     """The first few items, and a count of the rest."""
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def first_line(error: BaseException) -> str:
+    """The start of a library's error, whose further lines are a stack trace or advice for its developers."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

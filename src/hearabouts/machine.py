@@ -1,12 +1,10 @@
-"""What this machine offers: processors, memory and a place for caches."""
+"""What this machine offers: processors and memory."""
 
 import math
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,35 +38,6 @@ def release_memory() -> None:
     """Hand freed memory back to the system."""
     if library := glibc():
         library.malloc_trim(0)
-
-
-def cache_dir(kind: str) -> Path:
-    """The folder for one kind of cached file, under HEARABOUTS_CACHE or the user's cache folder."""
-    import platformdirs
-
-    folder = Path(os.environ.get("HEARABOUTS_CACHE") or platformdirs.user_cache_dir("hearabouts")) / kind
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds the user's audio
-    return folder
-
-
-def forget_unused(folder: Path) -> None:
-    """Delete cached files that no run has used for a month. Looks once a day."""
-    marker, now = folder / "swept", time.time()
-    if marker.exists() and now - marker.stat().st_mtime < 86_400:
-        return
-    marker.touch()
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):  # another run is sweeping too
-            if now - path.stat().st_mtime > 30 * 86_400:
-                path.unlink()
-
-
-def keep_newest(folder: Path, most_bytes: int) -> None:
-    """Delete the cached files that were used longest ago, until the rest fit."""
-    files = sorted(((path.stat(), path) for path in folder.glob("[!.]*")), key=lambda file: -file[0].st_mtime)
-    for status, path in files[1:]:
-        if (most_bytes := most_bytes - status.st_size) < 0:
-            path.unlink(missing_ok=True)
 
 
 def map_ahead(pool: Executor, work: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:

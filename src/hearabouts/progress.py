@@ -1,10 +1,14 @@
-"""Notes and progress. Both go to the `hearabouts` logger; the command line shows them on stderr."""
+"""Notes and progress. Both go to the `hearabouts` logger, which the command line shows on stderr."""
 
 import logging
 import time
 from collections.abc import Callable
+from typing import Self
 
 log = logging.getLogger("hearabouts")
+
+_QUIET_START_S = 2
+_REPORT_EVERY_S = 0.5
 
 
 def duration(seconds: float) -> str:
@@ -15,10 +19,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h"
 
 
-def quickest(work: Callable[[], object], times: int) -> float:
-    """The seconds of the quickest of some runs: the first ones pay for setting up."""
+def fastest_time(work: Callable[[], object], runs: int) -> float:
+    """The seconds that the fastest of some runs takes. The first runs are slower, as they set things up."""
     taken = []
-    for _ in range(times):
+    for _ in range(runs):
         started = time.monotonic()
         work()
         taken.append(time.monotonic() - started)
@@ -26,12 +30,26 @@ def quickest(work: Callable[[], object], times: int) -> float:
 
 
 class Progress:
-    """Reports the share done and the time left, at most once a second. A short job stays quiet."""
+    """A context that logs how much of a job is done. A short job stays quiet.
+
+    Each record carries this object as its `progress`, from which a terminal draws a bar.
+    """
 
     def __init__(self, title: str, total: float, done: float = 0.0) -> None:
         self.title, self.total, self.done = title, total, done
-        self._first = done
-        self._started = self._shown = time.monotonic()
+        self.status = ""  # the time left, and the job's own detail
+        self.has_ended = False
+        self._done_at_start = done
+        self._started = time.monotonic()
+        self._next_report = self._started + _QUIET_START_S
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.has_ended = True
+        if self.status:
+            log.info("%s took %s.", self.title, duration(time.monotonic() - self._started), extra={"progress": self})
 
     def advance(self, amount: float = 1.0) -> None:
         self.update(self.done + amount)
@@ -39,9 +57,9 @@ class Progress:
     def update(self, done: float, detail: str = "") -> None:
         self.done = done
         now = time.monotonic()
-        if now - self._shown < 1 or now - self._started < 3 or not self._first < done < self.total:
+        if now < self._next_report or not self._done_at_start < done < self.total:
             return
-        self._shown = now
-        left = (now - self._started) * (self.total - done) / (done - self._first)
-        share = f"{100 * done / self.total:.0f} %"
-        log.info("%s: %s%s, %s left", self.title, share, detail, duration(left), extra={"progress": True})
+        self._next_report = now + _REPORT_EVERY_S
+        left_s = (now - self._started) * (self.total - done) / (done - self._done_at_start)
+        self.status = ", ".join(filter(None, [detail, f"{duration(left_s)} left"]))
+        log.info("%s: %.0f %%, %s", self.title, 100 * done / self.total, self.status, extra={"progress": self})

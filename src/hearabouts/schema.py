@@ -1,47 +1,56 @@
-"""From parsed JSON or TOML to dataclasses, with every key and type checked."""
+"""Typed values from parsed JSON or TOML, with errors in the user's words. msgspec does the checking."""
 
-import dataclasses
-import math
-import types
-from typing import Any, Literal, TypeVar, get_args, get_origin
+import re
+from typing import Any, TypeVar
+
+import msgspec
 
 from hearabouts.errors import suggest
 
 T = TypeVar("T")
-_WORDS = {int: "a whole number", float: "a number", str: "text", bool: "true or false", list: "a list", dict: "a table"}
+_TYPE_NAMES = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
 
 
 def parse(kind: type[T], value: Any, where: str = "") -> T:
-    """Build `kind` from plain values. Raises ValueError with the key that is wrong."""
-    return _parse(kind, value, where)
+    """Build `kind` from plain values. Raises a ValueError that names the key at fault, below `where`."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        raise ValueError(_explain(kind, problem, where + path.removesuffix("`"))) from error
 
 
-def _parse(kind: Any, value: Any, where: str) -> Any:
-    origin, args = get_origin(kind), get_args(kind)
-    if kind is Any:
-        return value
-    if origin is types.UnionType:  # only `X | None` is used
-        return None if value is None else _parse(args[0], value, where)
-    if origin is Literal:
-        if value not in args:
-            raise ValueError(f"'{where}' cannot be {value!r}. {suggest(str(value), args)}")
-        return value
-    plain: Any = dict if dataclasses.is_dataclass(kind) else origin or kind
-    if plain is float and type(value) is int:
-        value = float(value)
-    if type(value) is not plain or (plain is float and not math.isfinite(value)):
-        raise ValueError(f"'{where}' must be {_WORDS[plain]}, not {value!r:.60}.")
-    prefix = f"{where}." if where else ""
-    if origin is list:
-        return [_parse(args[0], item, where) for item in value]
-    if origin is dict:
-        return {_parse(args[0], key, where): _parse(args[1], item, prefix + key) for key, item in value.items()}
-    if plain is not dict:
-        return value
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    for key in value.keys() - fields.keys():
-        raise ValueError(f"there is no key '{prefix}{key}'. {suggest(key, fields)}")
-    for key, field in fields.items():
-        if key not in value and field.default is field.default_factory is dataclasses.MISSING:
-            raise ValueError(f"the key '{prefix}{key}' is missing.")
-    return kind(**{key: _parse(fields[key].type, item, prefix + key) for key, item in value.items()})
+def to_plain(value: Any) -> Any:
+    """The opposite of `parse`. numpy's numbers become Python's."""
+    return msgspec.to_builtins(value, enc_hook=lambda number: number.item())
+
+
+def _explain(kind: Any, problem: str, path: str) -> str:
+    if match := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        return f"the key '{f'{path}.{match[1]}'.lstrip('.')}' is missing."
+    if match := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        return f"there is no key '{f'{path}.{match[1]}'.lstrip('.')}'. {suggest(match[1], _keys(kind))}"
+    key = path.lstrip(".")
+    rules = _keys(kind).get(key.rpartition(".")[2], {})
+    if match := re.fullmatch(r"Invalid enum value '(.*)'", problem, re.DOTALL):
+        return f"'{key}' cannot be '{match[1]}'. {suggest(match[1], rules.get('enum', []))}"
+    if match := re.match(r"Expected `(\w+)", problem):
+        expected = _TYPE_NAMES.get(match[1], match[1])
+        if "minimum" in rules and "maximum" in rules:
+            return f"'{key}' must be {expected} between {rules['minimum']:g} and {rules['maximum']:g}."
+        if ", got" in problem:
+            return f"'{key}' must be {expected}."
+    return f"'{key}' is wrong ({problem})."
+
+
+def _keys(kind: Any) -> dict[str, dict[str, Any]]:
+    """The JSON Schema of each key that `kind` has, at any depth."""
+    tables = msgspec.json.schema(kind).get("$defs", {}).values()
+    return {key: rules for table in tables for key, rules in table.get("properties", {}).items()}

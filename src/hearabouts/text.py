@@ -28,11 +28,14 @@ def label_key(label: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+    """A number with its noun: 1 class, 2 classes."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}{'es' if noun.endswith(('s', 'ch')) else 's'}"
 
 
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f} %"
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.1f} %"
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -44,3 +47,7 @@ def table(rows: Sequence[Sequence[object]]) -> str:
         for row in texts
     )
     return "\n".join(line.rstrip() for line in lines)
+
+
+def kilohertz(hertz: float) -> str:
+    return f"{hertz / 1000:g} kHz"

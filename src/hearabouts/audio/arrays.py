@@ -12,14 +12,14 @@ from hearabouts.errors import AudioError, UsageError
 _BLOCK_FRAMES = 1 << 18
 
 
-def array_blocks(samples: Any, sample_rate: int | None) -> Iterator[Block]:
-    """Stream an array or a torch tensor as `native_blocks` streams a file. Channels may come first or last."""
+def array_blocks(samples: Any, sample_rate: int | None, channel_axis: int | None = None) -> Iterator[Block]:
+    """Stream an array or a torch tensor as `native_blocks` streams a file."""
     if sample_rate is None:
         raise UsageError("An array needs its rate: predict(samples, sample_rate=48_000).")
     if hasattr(samples, "detach"):
         tensor = samples.detach().cpu()
         samples = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
-    array = _frames_first(np.asarray(samples))
+    array = _frames_first(np.asarray(samples), channel_axis)
     if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int8", "int16", "int32"):
         raise UsageError(f"Samples of type {array.dtype} have no known full scale. Pass floats, int16 or int32.")
     blocks = ((_as_float(array[at : at + _BLOCK_FRAMES]), sample_rate) for at in range(0, len(array), _BLOCK_FRAMES))
@@ -29,14 +29,22 @@ def array_blocks(samples: Any, sample_rate: int | None) -> Iterator[Block]:
         raise AudioError(f"The array cannot be used: {error}.") from error
 
 
-def _frames_first(array: np.ndarray) -> np.ndarray:
-    if array.ndim == 1 or (array.ndim == 2 and 1 in array.shape):
-        return array.reshape(-1, 1)
-    if array.ndim == 2 and min(array.shape) <= MAX_CHANNELS < max(array.shape):
-        return array if array.shape[0] > array.shape[1] else array.T
+def _frames_first(array: np.ndarray, channel_axis: int | None) -> np.ndarray:
+    """(frames, channels). Only mono and stereo are recognised by their shape: more rows could as well be a batch."""
+    if channel_axis not in (None, 0, 1, -1, -2):
+        raise UsageError(f"channel_axis must be 0 (channels first) or 1 (channels last), not {channel_axis!r}.")
+    if array.ndim == 1:
+        return array[:, None]
+    if array.ndim == 2:
+        if channel_axis is not None:
+            return np.moveaxis(array, channel_axis, 1)
+        if 1 in array.shape:
+            return array.reshape(-1, 1)
+        if min(array.shape) == 2 and max(array.shape) > MAX_CHANNELS:
+            return array if array.shape[1] == 2 else array.T
     raise UsageError(
-        f"An array of shape {array.shape} is ambiguous. Pass one recording as (samples,), (samples, channels) "
-        f"or (channels, samples), with at most {MAX_CHANNELS} channels and more samples than that."
+        f"An array of shape {array.shape} is ambiguous. If it is one recording with several channels, pass "
+        "channel_axis=0 or channel_axis=1. If it is several clips, pass them as a list of arrays."
     )
 
 

@@ -1,11 +1,11 @@
-"""A picture of a recording of any length, built in constant memory as the sound streams past."""
+"""A spectrogram image of a recording of any length, built in constant memory as the sound streams past."""
 
 import base64
 import io
 
 import numpy as np
 
-from hearabouts.audio import SAMPLE_RATE, Samples
+from hearabouts.audio import Samples
 
 _FFT = 512
 _ROWS = 128
@@ -13,9 +13,9 @@ _RANGE_DB = 70
 _RAMP = np.array([(13, 16, 38), (58, 28, 104), (150, 45, 118), (232, 98, 72), (252, 190, 96), (253, 250, 205)])
 
 
-def height_of(hertz: float) -> float:
+def height_of(hertz: float, rate: int) -> float:
     """Where a frequency lies, from 0 to 1. The axis is a square root, which gives low sounds room."""
-    return (2 * hertz / SAMPLE_RATE) ** 0.5
+    return (2 * hertz / rate) ** 0.5
 
 
 class Spectrogram:

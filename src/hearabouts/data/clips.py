@@ -1,8 +1,10 @@
 """Labelled clips, whatever layout they came from."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hearabouts.errors import HearaboutsError, some
+from hearabouts.labelling import Labelling
 from hearabouts.text import label_key
 
 MAX_CLASSES = 20_000
@@ -34,6 +37,8 @@ class Clip:
     fold: str = ""
     part: Part = ""
     span: tuple[float, float] | None = None  # the seconds of the file that are meant; None for all of it
+    channel: int | None = None  # counted from 1; None mixes all channels
+    band_hz: tuple[float, float] | None = None  # the frequencies that its annotation marks
     origin: str = ""  # the table and row that named it
 
     def __str__(self) -> str:
@@ -49,6 +54,12 @@ class Dataset:
     multi_label: bool = False
     notes: list[str] = field(default_factory=list)
     vocabulary: list[str] = field(default_factory=list)  # all labels in order, where the data set lists them
+    label_files: list[Path] = field(default_factory=list)  # the tables and annotation files that were read
+
+    @property
+    def files(self) -> list[Path]:
+        """All that the data set is read from, which no output may replace."""
+        return list(dict.fromkeys([*self.label_files, *(clip.path for clip in self.clips)]))
 
     @property
     def has_folds(self) -> bool:
@@ -57,6 +68,13 @@ class Dataset:
     @property
     def has_test_part(self) -> bool:
         return any(clip.part == "test" for clip in self.clips)
+
+
+def normal_fold(fold: object) -> str:
+    """1, 01, 1.0 and fold1 are the same fold."""
+    text = str(fold).strip().casefold()
+    number = re.fullmatch(r"(?:fold\s*)?0*(\d+)(?:[.,]0+)?", text)
+    return number[1] if number else text
 
 
 def labels_of(clips: Sequence[Clip]) -> list[str]:
@@ -85,14 +103,27 @@ def unify_labels(dataset: Dataset) -> None:
         ]
 
 
-def targets(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.bool_]:
-    """(clips, labels), true where a clip has a label. A label outside `labels` is an error that names its clip."""
-    columns = {label_key(label): column for column, label in enumerate(labels)}
-    keys = {label: label_key(label) for label in labels_of(clips)}
-    truth = np.zeros((len(clips), len(labels)), bool)
-    for row, clip in enumerate(clips):
-        for label in clip.labels:
-            if keys[label] not in columns:
-                raise HearaboutsError(f"{clip}: the model has no label '{label}'. It knows {some(labels, 12)}.")
-            truth[row, columns[keys[label]]] = True
-    return truth
+@dataclass(frozen=True)
+class Classes:
+    """A model's labels, in the order of its logits."""
+
+    labels: tuple[str, ...]
+    labelling: Labelling
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def truth(self, clips: Sequence[Clip]) -> NDArray[np.bool_]:
+        """(clips, classes), true where a clip has a label. Any other label is an error that names its clip."""
+        columns = {label: self._columns.get(label_key(label)) for label in labels_of(clips)}
+        truth = np.zeros((len(clips), len(self)), bool)
+        for row, clip in enumerate(clips):
+            for label in clip.labels:
+                if columns[label] is None:
+                    raise HearaboutsError(f"{clip}: the model has no label '{label}'. It knows {some(self.labels, 12)}.")
+                truth[row, columns[label]] = True
+        return truth
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {label_key(label): column for column, label in enumerate(self.labels)}

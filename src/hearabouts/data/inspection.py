@@ -1,12 +1,14 @@
 """What a data set holds, and what is wrong with it, before a long run."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from hearabouts.data.cache import decode_clips
+from hearabouts.data.audio_cache import decode_clips
+from hearabouts.data.groups import group_numbers, has_real_group
+from hearabouts.data.problems import audio_problems
 from hearabouts.data.formats.layouts import read_dataset
-from hearabouts.data.splits import split_off_test, unmeasured
+from hearabouts.data.splits import split_off_test, untested_classes
 from hearabouts.text import counted, one_line, table
 
 
@@ -28,7 +30,9 @@ class Inspection:
     problems: list[str]
 
     def __str__(self) -> str:
-        kind = counted(len(self.classes), "class") + ", several a clip" * self.multi_label
+        kind = counted(len(self.classes), "class")
+        if self.multi_label:
+            kind += ", several a clip"
         lines = [
             f"{self.layout}: {counted(self.clips, 'clip')}, {self.hours:.2f} hours, {kind}, "
             f"{counted(self.groups, 'group')}. Clips last {self.shortest_s:.2f} to {self.longest_s:.2f} s.",
@@ -50,18 +54,19 @@ def inspect(data: str | os.PathLike[str]) -> Inspection:
     sounds = decoded.sounds
     clips: Counter[str] = Counter()
     seconds: Counter[str] = Counter()
-    groups: dict[str, set[str]] = {}
-    for sound in sounds:
+    groups: dict[str, set[int]] = defaultdict(set)
+    for sound, group, is_real in zip(sounds, group_numbers(sounds).tolist(), has_real_group(sounds), strict=True):
         clips.update(sound.clip.labels)
         seconds.update(dict.fromkeys(sound.clip.labels, sound.seconds))
         for label in sound.clip.labels:
-            groups.setdefault(label, set()).add(sound.clip.group or (str(sound.clip.path) if sound.clip.span else ""))
-    problems = [*dataset.notes, *decoded.problems()]
+            if is_real or sound.clip.span:
+                groups[label].add(group)
+    problems = [*dataset.notes, *audio_problems(decoded)]
     if len(clips) < 2:
         problems.append("There are fewer than two classes, so nothing can be trained.")
     else:
         split = split_off_test(dataset, [s for s in sounds if s.clip.part != "unused"], None, 0.2, 0)
-        problems += [*split.notes, *split.caveats, *unmeasured(split)]
+        problems += [*split.notes, *(caveat.text for caveat in (*split.caveats, *untested_classes(split)))]
 
     def count(name: str) -> dict[str, int]:
         return dict(sorted(Counter(filter(None, (getattr(sound.clip, name) for sound in sounds))).items()))
@@ -73,9 +78,9 @@ def inspect(data: str | os.PathLike[str]) -> Inspection:
         hours=sum(sound.seconds for sound in sounds) / 3600,
         shortest_s=min((sound.seconds for sound in sounds), default=0.0),
         longest_s=max((sound.seconds for sound in sounds), default=0.0),
-        groups=len(set().union(*groups.values()) - {""}),
+        groups=len(set().union(*groups.values())),
         classes={
-            label: {"clips": clips[label], "minutes": seconds[label] / 60, "groups": len(groups[label] - {""})}
+            label: {"clips": clips[label], "minutes": seconds[label] / 60, "groups": len(groups[label])}
             for label in sorted(clips)
         },
         devices=count("device"),

@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from hearabouts.progress import Progress
+from hearabouts.storage import errors_naming
 
 _BLOCK = 4096  # what even an empty file is counted as, so that their number is bounded too
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
@@ -25,9 +26,8 @@ class BadArchiveError(Exception):
 def unpack(archive: Path, folder: Path, most_bytes: int) -> None:
     """Write the archive's files below `folder`, over any that an earlier try left there."""
     read = _zip_entries if archive.suffix == ".zip" else _tar_entries
-    progress = Progress("Unpacking", archive.stat().st_size)
     try:
-        with archive.open("rb") as raw:
+        with archive.open("rb") as raw, Progress("Unpacking", archive.stat().st_size) as progress:
             for name, size, content in read(raw):
                 path = PureWindowsPath(name)  # it knows drives and both kinds of slash
                 if path.anchor or ".." in path.parts or ":" in name:
@@ -38,7 +38,7 @@ def unpack(archive: Path, folder: Path, most_bytes: int) -> None:
                     raise BadArchiveError("unpacks to far more than the published data set")
                 target = folder.joinpath(*path.parts)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with target.open("wb") as file:
+                with errors_naming(target), target.open("wb") as file:
                     shutil.copyfileobj(content, file)
                 progress.update(raw.tell())
     except _DAMAGE as error:

@@ -12,7 +12,7 @@ from hearabouts.data.download.sources import Source, sources
 from hearabouts.data.download.transfer import fetch
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.progress import log
-from hearabouts.storage import locked, partial_of
+from hearabouts.storage import as_path, locked_work_folder
 
 _GB = 1e9
 _LEEWAY = 2  # times the expected size, beyond which a file cannot be the published one
@@ -30,15 +30,14 @@ def download(name: str, folder: str | os.PathLike[str] = ".", *, mirror: str | N
     mirror = mirror or os.environ.get("HEARABOUTS_MIRROR")
     if mirror and not re.match(r"https?://[^/\s]", mirror, re.IGNORECASE):
         raise UsageError(f"The mirror must be an address that starts with http:// or https://, not '{mirror}'.")
-    source, destination = sources()[name], Path(folder).expanduser() / name
+    source, destination = sources()[name], as_path(folder) / name
     if _is_finished(destination):
         log.info("%s is already in %s.", source.title, destination)
         return destination
     log.info("%s, by %s.", source.title, source.credit)
     log.info("Licence: %s.", source.licence)
     log.info("Size: %s to download, and about %g GB unpacked.", source.size, source.unpacked_gb)
-    work = partial_of(destination)
-    with locked(work, destination):
+    with locked_work_folder(destination) as work:
         if _is_finished(destination):  # by a run that held the lock a moment ago
             return destination
         _check_space(source, work)

@@ -24,7 +24,7 @@ class Source:
 
     @property
     def size(self) -> str:
-        return f"{'about ' * self.approximate}{self.download_gb:g} GB"
+        return f"about {self.download_gb:g} GB" if self.approximate else f"{self.download_gb:g} GB"
 
 
 @cache

@@ -9,6 +9,7 @@ import urllib3
 
 from hearabouts.errors import HearaboutsError
 from hearabouts.progress import Progress, log
+from hearabouts.storage import errors_naming
 
 PAUSES_S = (1.0, 4.0, 15.0)  # between tries that get no further
 _TIMEOUT_S = 60
@@ -47,7 +48,7 @@ def _try(url: str, path: Path, most_bytes: int) -> None:
             start = 0  # the server ignores Range, and sends the whole file
         length = response.headers.get("Content-Length", "")
         progress = Progress("Downloading", start + int(length) if length.isdigit() else 0, start)
-        with path.open("ab" if start else "wb") as file:
+        with progress, errors_naming(path), path.open("ab" if start else "wb") as file:
             # Not decoded: some servers label a .tar.gz as a gzip encoding of the transfer.
             for chunk in response.raw.stream(_CHUNK, decode_content=False):
                 file.write(chunk)

@@ -54,6 +54,7 @@ def read_audioset(root: Path, lists: list[Path]) -> Dataset:
     vocabulary = read_vocabulary(lists[0].parent)
     files = {match[1]: path for path in walk(root) if is_audio(path) and (match := _CLIP_NAME.fullmatch(path.stem))}
     dataset = Dataset(root, "AudioSet", [], multi_label=True, vocabulary=list(vocabulary.values()))
+    dataset.label_files = [*lists, lists[0].parent / _VOCABULARY]
     for path in lists:
         segments = read_segments(path, vocabulary)
         present = [(segment, files[segment.video]) for segment in segments if segment.video in files]

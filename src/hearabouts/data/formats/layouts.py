@@ -14,6 +14,7 @@ from hearabouts.data.formats.annotations import label_format, read_annotations
 from hearabouts.data.formats.sheets import read_sheet
 from hearabouts.data.formats.tables import COLUMNS, read_table
 from hearabouts.errors import HearaboutsError, some
+from hearabouts.storage import as_path
 from hearabouts.text import label_key
 
 _KNOWN_TABLES = ("meta/esc50.csv", "metadata/UrbanSound8K.csv", "UrbanSound8K.csv", "esc50.csv", "meta.csv")
@@ -22,7 +23,7 @@ _FEWEST_DAYS = 3  # a class needs a group each to train, validate and test on
 
 def read_dataset(data: str | os.PathLike[str]) -> Dataset:
     """Read class folders, annotated recordings, a table, or the root of a known data set."""
-    path = Path(data).expanduser()
+    path = as_path(data)
     if not path.exists():
         raise HearaboutsError(f"There is no file or folder {path}.")
     if path.is_dir():
@@ -72,6 +73,7 @@ def _read_with_lists(table: Path) -> Dataset:
     parts: dict[str, Part] = {**dict.fromkeys(training, "train"), **dict.fromkeys(testing, "test")}
     dataset = read_table(table, optional=everything - parts.keys())
     dataset.clips = [replace(clip, part=parts.get(clip.name, "unused")) for clip in dataset.clips]
+    dataset.label_files += [setup / "fold1_train.csv", test]
     return dataset
 
 
@@ -120,7 +122,9 @@ def _read_folders(root: Path) -> Dataset:
     labelled = {clip.path for clip in clips}
     if unlabelled := [path for path in recordings if path not in labelled]:
         notes.append(f"{len(unlabelled)} recordings have no label and are left out: {some(unlabelled, 3)}.")
-    return Dataset(root, "annotated recordings" if stretches else "class folders", clips, notes=notes)
+    layout = "annotated recordings" if stretches else "class folders"
+    label_files = [path for path in files if path.suffix.lower() == ".txt" and path.is_file() and label_format(path)]
+    return Dataset(root, layout, clips, notes=notes, label_files=label_files)
 
 
 def recorder_days(paths: Iterable[Path]) -> dict[Path, str]:

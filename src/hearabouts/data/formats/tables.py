@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hearabouts.audio.files import Locator
-from hearabouts.data.clips import PARTS, Clip, Dataset, Part
+from hearabouts.data.clips import PARTS, Clip, Dataset, Part, normal_fold
 from hearabouts.data.formats.seconds import Seconds
 from hearabouts.data.formats.sheets import Sheet, read_sheet
 from hearabouts.errors import HearaboutsError, some
@@ -73,14 +73,7 @@ def read_table(path: Path, optional: frozenset[str] | None = None) -> Dataset:
             notes.append(
                 f"Of the columns {some(rivals)}, '{rivals[0]}' is taken as the {name}. To choose, name one '{name}'."
             )
-    return Dataset(path, layout, clips, multi_label=odd is not None, notes=notes)
-
-
-def normal_fold(fold: object) -> str:
-    """1, 01, 1.0 and fold1 are the same fold."""
-    text = str(fold).strip().casefold()
-    number = re.fullmatch(r"(?:fold\s*)?0*(\d+)(?:[.,]0+)?", text)
-    return number[1] if number else text
+    return Dataset(path, layout, clips, multi_label=odd is not None, notes=notes, label_files=[path])
 
 
 def _known_layout(sheet: Sheet) -> tuple[str, list[str]]:
