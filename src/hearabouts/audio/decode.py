@@ -1,7 +1,7 @@
 """The one place where audio files are read. Everything comes out as blocks of float32 at the file's own rate."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import soundfile
 from hearabouts.audio import Samples
 from hearabouts.audio.riff import read_riff
 from hearabouts.errors import AudioError
+from hearabouts.progress import log
 
 MAX_CHANNELS = 64
 MIN_RATE, MAX_RATE = 1_000, 1_000_000
@@ -23,14 +24,20 @@ _UNKNOWN = 1 << 62  # frames
 Block = tuple[Samples, int]  # (frames, channels), and their sample rate
 
 
-def native_blocks(path: Path, name: str | None = None) -> Iterator[Block]:
-    """Stream a file at its own rate. The format is told from the content, not the extension."""
+def native_blocks(path: Path, name: str | None = None, note: Callable[[str], None] | None = None) -> Iterator[Block]:
+    """Stream a file at its own rate. The format is told from the content, not the extension.
+
+    `note` receives remarks on a file that could be read, without its name. By default they are logged as warnings.
+    """
+    note = note or (lambda text: log.warning("%s: %s", name or path, text))
     try:
         if not path.is_file():
             raise AudioError("no such file")
         if not path.stat().st_size:
             raise AudioError("the file is empty")
         yield from checked(_read(path))
+        if read_riff(path).cut_short:
+            note("the file is cut short: it holds less sound than its header states")
     except (AudioError, OSError) as error:
         raise AudioError(f"{name or path}: {getattr(error, 'strerror', None) or error}") from error
 

@@ -12,6 +12,12 @@ _SOUND = "aac aif aifc aiff amr au bwf caf flac m4a m4b mka mp2 mp3 oga ogg opus
 _VIDEO = "3gp avi m4v mkv mov mp4 mpg mts ogv webm"
 EXTENSIONS = frozenset(f".{name}" for name in f"{_SOUND} {_VIDEO}".split())
 _CLUTTER = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "lost+found")
+_ZERO_CROSSING = "it holds zero crossings, not sound"
+_UNSUPPORTED = {
+    ".w4v": "it is in Song Meter's compressed format, which Kaleidoscope converts to WAV",
+    ".wac": "it is in Song Meter's compressed format, which Kaleidoscope converts to WAV",
+    ".zc": _ZERO_CROSSING,
+}
 
 
 def is_clutter(name: str) -> bool:
@@ -34,6 +40,11 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 def is_audio(path: Path) -> bool:
     return path.suffix.lower() in EXTENSIONS
+
+
+def unsupported_reason(path: Path) -> str | None:
+    """Why a recording of this kind cannot be read, as a clause to follow its name. None for any other file."""
+    return _UNSUPPORTED.get(path.suffix.lower())
 
 
 def find_audio(paths: Iterable[str | os.PathLike[str]]) -> list[str]:

@@ -15,6 +15,7 @@ _JUNK = 256  # bytes, such as an ID3v1 tag, that programs append to finished fil
 class Riff:
     notes: dict[bytes, bytes] = field(default_factory=dict)
     unfinished: bool = False  # audio goes on past the length that the header gives
+    cut_short: bool = False
 
 
 def read_riff(path: Path) -> Riff:
@@ -38,6 +39,7 @@ def read_riff(path: Path) -> Riff:
                 long_length = int.from_bytes(file.read(16)[8:], "little")
             elif name == b"data":
                 length = length if long_length is None else long_length
+                riff.cut_short = position + 8 + length > size
                 slack = _JUNK if length else 0
             elif name in _NOTES and length <= _LONGEST_NOTE:
                 riff.notes[name] = riff.notes.get(name, b"") + file.read(length)
