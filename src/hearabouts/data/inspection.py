@@ -1,13 +1,13 @@
 """What a data set holds, and what is wrong with it, before a long run."""
 
-import os
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hearabouts.data.audio_cache import decode_clips
+from hearabouts.data.formats.layouts import Columns, PathLike, read_dataset
 from hearabouts.data.groups import group_numbers, has_real_group
 from hearabouts.data.problems import audio_problems
-from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.data.splits import split_off_test, untested_classes
 from hearabouts.text import counted, one_line, table
 
@@ -47,9 +47,9 @@ class Inspection:
         return "\n".join([*lines, *(f"- {one_line(line)}" for line in found)] if found else [*lines, "No problems."])
 
 
-def inspect(data: str | os.PathLike[str]) -> Inspection:
+def inspect(data: PathLike | Sequence[PathLike], *, columns: Columns = ()) -> Inspection:
     """Read and decode a data set, and describe it. The decoded audio stays in the cache for `train`."""
-    dataset = read_dataset(data)
+    dataset = read_dataset(data, columns)
     decoded = decode_clips(dataset.clips)
     sounds = decoded.sounds
     clips: Counter[str] = Counter()

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +21,14 @@ _KNOWN_TABLES = ("meta/esc50.csv", "metadata/UrbanSound8K.csv", "UrbanSound8K.cs
 _FEWEST_DAYS = 3  # a class needs a group each to train, validate and test on
 
 
-def read_dataset(data: str | os.PathLike[str]) -> Dataset:
+PathLike = str | os.PathLike[str]
+Columns = Mapping[str, str] | Iterable[str]
+
+
+def read_dataset(data: PathLike | Sequence[PathLike], columns: Columns = ()) -> Dataset:
     """Read class folders, annotated recordings, a table, or the root of a known data set."""
+    if not isinstance(data, str | os.PathLike):
+        (data,) = data
     path = as_path(data)
     if not path.exists():
         raise HearaboutsError(f"There is no file or folder {path}.")
