@@ -1,1 +1,1 @@
-"""Front ends, trunks and pretrained encoders. Needs torch."""
+"""The networks, a file for each, and their pretrained weights. `registry` lists them. Needs torch."""

@@ -1,90 +1,63 @@
-"""A network for devices, and a front end whose exported graph is small enough to go with it."""
+"""A network for embedded targets, within DCASE's limits of 128,000 bytes and 30 M multiply-accumulates."""
 
-import math
-
-import torch
 from torch import Tensor, nn
 
-from hearabouts.networks.frontends import LogMel, MelPower
-
-_FRAME, _FIRST = 512, 64  # the transform's size, and that of its first stage
-
-
-class FactoredMelPower(MelPower):
-    """Exports its transform in the two stages of Cooley and Tukey: a twentieth of one matrix's numbers.
-
-    Frames overlap by half. Sample 8a + b of a frame goes into stage one by a, and into stage two by b.
-    """
-
-    def _exported(self, padded: Tensor) -> Tensor:
-        batch, hops = padded.shape[0], padded.shape[1] // self.hop
-        halves = padded[:, : hops * self.hop].reshape(batch, -1, self.hop).transpose(1, 2)
-        frames = torch.cat([halves[:, :, :-1], halves[:, :, 1:]], 1) * self.window[:, None]
-        coarse = self.first @ frames.reshape(batch, _FIRST, -1)
-        parts = self.second @ coarse.reshape(batch, *self.second.shape[:2], -1)
-        real, imaginary = (parts * parts).split(_FRAME // _FIRST, 2)
-        return self.folded @ (real + imaginary).reshape(batch, self.folded.shape[1], -1)
-
-    def prepare_export(self) -> None:
-        low, rest = torch.arange(_FIRST // 2 + 1), torch.arange(_FRAME // _FIRST)
-        cosine, sine = _turns(low[:, None] * torch.arange(_FIRST), _FIRST)
-        self.first = torch.stack([cosine, sine], 1).flatten(0, 1)
-        bins = low[:, None] + _FIRST * rest
-        cosine, sine = _turns(bins[:, :, None] * rest, _FRAME)
-        self.second = torch.cat([torch.cat([cosine, -sine], 2), torch.cat([sine, cosine], 2)], 1)
-        bins = torch.minimum(bins, _FRAME - bins).flatten()  # a bin above the middle mirrors one below it
-        self.folded = self.filters[:, bins] / bins.bincount()[bins]
+from hearabouts.networks.layers import widened
+from hearabouts.networks.mel import LogMel
+from hearabouts.networks.network import Backbone, Network
 
 
-def _turns(steps: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    angles = steps.double() * (-2 * math.pi / size)
-    return angles.cos().float(), angles.sin().float()
+class Residual(nn.Sequential):
+    def forward(self, maps: Tensor) -> Tensor:
+        return (super().forward(maps) + maps).relu_()
 
 
-def tiny_front() -> LogMel:
-    return LogMel(64, _FRAME, _FRAME // 2, _FRAME, range_db=70, power=FactoredMelPower)
-
-
-def _conv(
-    inputs: int, outputs: int, kernel: tuple[int, int], stride: tuple[int, int] = (1, 1), groups: int = 1, gap: int = 1
-) -> list[nn.Module]:
-    padding = (kernel[0] // 2 * (kernel[0] % 2), gap * (kernel[1] // 2))
-    return [nn.Conv2d(inputs, outputs, kernel, stride, padding, (1, gap), groups, False), nn.BatchNorm2d(outputs)]
-
-
-class _Residual(nn.Sequential):
-    def forward(self, picture: Tensor) -> Tensor:
-        return (super().forward(picture) + picture).relu_()
-
-
-class TinyTrunk(nn.Sequential):
+class TinyBackbone(nn.Sequential, Backbone):
     """Full convolutions while there are few channels, then the bands become channels, then blocks along time.
 
-    Full convolutions do more for each byte of activations than separable ones, so they train and run faster.
+    Full convolutions do more work for each byte of activations than separable ones, so they train and run faster.
     """
 
     def __init__(self, width: float) -> None:
-        stem, early, middle, late = (4 * max(1, round(base * width / 4)) for base in (16, 32, 40, 104))
+        stem, early, middle, late = (4 * widened(base // 4, width) for base in (16, 32, 40, 104))
         super().__init__(
-            *_conv(1, stem, (5, 5), (2, 2)),
+            *_conv_bn(1, stem, 5, stride=(2, 2), padding=2),
             nn.ReLU(inplace=True),
-            *_conv(stem, early, (3, 3), (2, 1)),
+            *_conv_bn(stem, early, 3, stride=(2, 1), padding=1),
             nn.ReLU(inplace=True),
-            _Residual(*_conv(early, early, (3, 3))),
-            *_conv(early, middle, (3, 3), (2, 2)),
+            Residual(*_conv_bn(early, early, 3, padding=1)),
+            *_conv_bn(early, middle, 3, stride=(2, 2), padding=1),
             nn.ReLU(inplace=True),
-            _Residual(*_conv(middle, middle, (3, 3))),
-            *_conv(middle, early, (3, 3), (2, 2)),
+            Residual(*_conv_bn(middle, middle, 3, padding=1)),
+            *_conv_bn(middle, early, 3, stride=(2, 2), padding=1),
             nn.ReLU(inplace=True),
-            *_conv(early, late, (4, 1)),
+            *_conv_bn(early, late, (4, 1)),  # spans the four bands that are left
             nn.ReLU(inplace=True),
-            *(
-                _Residual(*_conv(late, late, (1, 5), groups=late, gap=gap), *_conv(late, late, (1, 1)))
-                for gap in (1, 2, 4)
-            ),
+            *(_temporal_block(late, dilation) for dilation in (1, 2, 4)),
         )
         self.size = late
 
-    def forward(self, picture: Tensor) -> Tensor:
-        frames = super().forward(picture)
-        return (frames.mean((2, 3)) + frames.amax((2, 3))) / 2
+    def forward(self, features: Tensor) -> Tensor:
+        maps = super().forward(features)
+        return (maps.mean((2, 3)) + maps.amax((2, 3))) / 2
+
+
+def _conv_bn(
+    inputs: int, outputs: int, kernel: int | tuple[int, int], stride: tuple[int, int] = (1, 1), padding: int = 0
+) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs)]
+
+
+def _temporal_block(channels: int, dilation: int) -> Residual:
+    depthwise = nn.Conv2d(
+        channels, channels, (1, 5), padding=(0, 2 * dilation), dilation=(1, dilation), groups=channels, bias=False
+    )
+    return Residual(depthwise, nn.BatchNorm2d(channels), *_conv_bn(channels, channels, 1))
+
+
+class Tiny(Network):
+    """64 log-mel bands with 32 ms frames every 16 ms, so the backbone costs the same at every sample rate."""
+
+    def __init__(self, classes: int, sample_rate: int, dropout: float = 0.0, *, width: float = 1.0) -> None:
+        front = LogMel(sample_rate, bands=64, window_size=512, hop=256, fft_size=512, range_db=70)
+        super().__init__(front, TinyBackbone(width), classes, dropout)

@@ -1,0 +1,75 @@
+"""What all networks have in common: waveform → front end → backbone → embedding → logits."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from hearabouts.networks.layers import standardise
+from hearabouts.networks.mel import MelPower
+
+
+class Backbone(nn.Module):
+    """Maps (batch, 1, bands, frames) features to a vector of `size` values for each window."""
+
+    size: int
+
+    def load_pretrained(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take the tensors of a published checkpoint, under their published names."""
+        raise NotImplementedError
+
+
+class SequentialBackbone(nn.Sequential, Backbone):
+    """Layers, then the mean over bands and frames."""
+
+    def __init__(self, layers: list[nn.Module], size: int) -> None:
+        super().__init__(*layers)
+        self.size = size
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features).mean((2, 3))
+
+
+class Network(nn.Module):
+    """Maps a (batch, samples) waveform to (embedding, logits).
+
+    The embedding is the backbone's output or, with `hidden`, that of a further layer of this size. Training puts its
+    spectrogram augmentation in `augment`.
+    """
+
+    def __init__(self, front: nn.Module, backbone: Backbone, classes: int, dropout: float, hidden: int = 0) -> None:
+        super().__init__()
+        self.front = front
+        self.backbone = backbone
+        self.augment: nn.Module = nn.Identity()
+        self.embed: nn.Module = nn.Sequential(nn.Linear(backbone.size, hidden), nn.ReLU()) if hidden else nn.Identity()
+        self.dropout = nn.Dropout(dropout)
+        self.classifier = nn.Linear(hidden or backbone.size, classes)
+
+    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.augment(self.front(waveform))
+        embedding = self.embed(self.backbone(features))
+        return embedding, self.classifier(self.dropout(embedding))
+
+
+class NormalisedNetwork(nn.Module):
+    """A network behind its level normalisation: all that a member does to a window."""
+
+    def __init__(self, network: nn.Module, normalise: bool) -> None:
+        super().__init__()
+        self.network = network
+        self.normalise = normalise
+
+    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
+        return self.network(normalise_level(waveform) if self.normalise else waveform)
+
+
+def normalise_level(waveform: Tensor) -> Tensor:
+    """Give each (batch, samples) window mean 0 and standard deviation 1."""
+    return standardise(waveform, (1,), 1e-7)
+
+
+def prepare_export(module: nn.Module) -> None:
+    """Compute the constants that only an exported graph needs. Call it before `torch.onnx.export`."""
+    for part in module.modules():
+        if isinstance(part, MelPower):
+            part.prepare_export()

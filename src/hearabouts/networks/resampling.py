@@ -1,0 +1,57 @@
+"""Resampling inside a graph, for networks whose pretrained weights fix their sample rate."""
+
+import math
+from fractions import Fraction
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# A Kaiser-windowed sinc that is flat up to 91 % of the lower Nyquist frequency, and about 90 dB down from 100 %.
+_ZERO_CROSSINGS = 64
+_CUTOFF = 0.955
+_KAISER_BETA = 9.0
+
+_LONGEST_PERIOD = 500  # input samples; the kernels' size grows with the square of the period
+_FEWEST_PHASES = 64  # runtimes are slow on a convolution with few output channels
+
+
+class Resample(nn.Module):
+    """A polyphase resampler of (batch, samples), in float32 even under autocast.
+
+    The output has `samples * to_rate / from_rate` samples, rounded to the nearest. The ratio is exact for all usual
+    rates. For others, such as 16,001 Hz, it is the nearest simple fraction, which is within 0.1 %.
+    """
+
+    kernels: Tensor
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        super().__init__()
+        ratio = Fraction(to_rate, from_rate).limit_denominator(_LONGEST_PERIOD)
+        periods = math.ceil(_FEWEST_PHASES / ratio.numerator)
+        # Each step of the convolution moves on by `stride` input samples, and gives `phases` output samples.
+        self.phases, self.stride = periods * ratio.numerator, periods * ratio.denominator
+        bandwidth = min(1.0, float(ratio))
+        self.reach = math.ceil(_ZERO_CROSSINGS / bandwidth)
+
+        input_times = torch.arange(-self.reach, self.stride + self.reach, dtype=torch.float64)
+        output_times = torch.arange(self.phases, dtype=torch.float64) / float(ratio)
+        delays = input_times - output_times[:, None]
+        cutoff = _CUTOFF * bandwidth
+        kernels = cutoff * torch.sinc(cutoff * delays) * _kaiser(delays / self.reach)
+        self.register_buffer("kernels", kernels.float()[:, None], persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        if self.phases == self.stride:
+            return waveform
+        length = (2 * waveform.shape[1] * self.phases + self.stride) // (2 * self.stride)
+        with torch.autocast(waveform.device.type, enabled=False):
+            padded = functional.pad(waveform.float()[:, None], (self.reach, self.reach + self.stride))
+            phases = functional.conv1d(padded, self.kernels, stride=self.stride)
+        return phases.transpose(1, 2).flatten(1)[:, :length]
+
+
+def _kaiser(positions: Tensor) -> Tensor:
+    """A Kaiser window over -1 to 1, and zero outside."""
+    window = torch.i0(_KAISER_BETA * (1 - positions.square()).clamp(min=0).sqrt())
+    return torch.where(positions.abs() < 1, window / torch.i0(torch.tensor(_KAISER_BETA)), 0)
