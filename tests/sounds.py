@@ -8,8 +8,7 @@ import av
 import numpy as np
 import soundfile
 
-from hearabouts.audio.pieces import pieces
-from hearabouts.audio.resample import decode
+from hearabouts.audio.chunks import read_chunks
 
 RATE = 16_000
 KINDS = ("chirp", "hiss", "hum")
@@ -109,7 +108,7 @@ def add_chunk(path, name, content):
 
 
 def read(path):
-    return np.concatenate([piece.samples for piece in pieces(decode(path))])
+    return np.concatenate([chunk.samples for chunk in read_chunks(path, RATE)])
 
 
 def lines(text):

@@ -1,1 +1,5 @@
 """From folders, tables and known data sets to clips, their audio and their splits."""
+
+from typing import Literal
+
+SplitKind = Literal["official", "fold", "held_back", "cross_validation", "unseen"]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from hearabouts.data import SplitKind
 from hearabouts.data.clips import Clip, Dataset, normal_fold
 from hearabouts.data.groups import has_real_group, hold_out
 from hearabouts.data.sounds import Sound, coverage_of, labels_in
 from hearabouts.errors import HearaboutsError, some
 
-SplitKind = Literal["official", "fold", "held_back", "cross_validation", "unseen"]
 NOTABLE_FRACTION = 0.1  # of the test clips; when more are related to training clips, a result is marked optimistic
 
 

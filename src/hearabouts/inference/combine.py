@@ -1,65 +1,76 @@
 """Combining finished models into one."""
 
-import copy
-import os
-import shutil
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
+from hearabouts.destinations.staging import staging_folder
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.inference.model import Model, as_model
-from hearabouts.model.card import Card, Seen, files_of, verified, write_card
-from hearabouts.model.folder import check_destination, workplace
+from hearabouts.model.card import Card, ClipCounts, Ensemble, Member, Seen, TrainingRecord
+from hearabouts.model.folder import read_file, write_card
+from hearabouts.storage import PathLike, as_path, write_bytes
+from hearabouts.text import kilohertz
 from hearabouts.version import __version__
 
 
-def ensemble(
-    models: Iterable[Model | str | os.PathLike[str]], output: str | os.PathLike[str], *, overwrite: bool = False
-) -> Model:
+def ensemble(models: Iterable[Model | PathLike], output: PathLike, *, overwrite: bool = False) -> Model:
     """Write a model whose scores are the mean of those of `models`. It has seen all that any of them saw."""
     parents = [as_model(model) for model in models]
     if len(parents) < 2:
         raise UsageError("An ensemble needs at least two models.")
-    first = parents[0]
     for other in parents[1:]:
-        if (other.labels, other.multi_label) != (first.labels, first.multi_label):
-            odd = sorted(set(first.labels) ^ set(other.labels))
-            reason = (
-                f"only one of them has {some(map(repr, odd))}" if odd else "they were trained on other kinds of data"
-            )
-            raise HearaboutsError(
-                f"Cannot combine {first.path} and {other.path}: {reason}. Train both on one label list."
-            )
-    card = Card(
-        first.labels,
-        first.multi_label,
-        [],
-        caveats=list(dict.fromkeys(caveat for parent in parents for caveat in parent.card.caveats)),
-        devices=sorted({device for parent in parents for device in parent.card.devices}),
-        training={
-            "parents": [parent.path.name for parent in parents],
-            "clips": {"test": min(parent.card.training.get("clips", {}).get("test", 0) for parent in parents)},
-            "teacher_starts": [start for parent in parents for start in parent.card.training.get("teacher_starts", [])],
-        },
-        versions={"hearabouts": __version__},
-        seen=Seen.union(parent.card.seen for parent in parents),
-    )
-    with workplace(Path(output), overwrite) as place:
-        check_destination(Path(output), overwrite)
-        if place.has_progress:
-            raise HearaboutsError(f"{place.root} holds an unfinished training run. Choose another name.")
-        folder = place.stage()
+        if conflict := _conflict(parents[0], other):
+            raise HearaboutsError(f"Cannot combine {parents[0].path} and {other.path}: {conflict}")
+    with staging_folder(as_path(output), overwrite, inputs=[parent.path for parent in parents]) as staging:
+        folder = staging.stage()
+        ensembles = []
         for number, parent in enumerate(parents, 1):
-            teams = copy.deepcopy(parent.card.ensemble)
-            card.ensemble += teams
-            for member in (member for team in teams for member in team.members):
-                for name in files_of(member):
-                    shutil.copyfile(verified(parent.card, parent.path, name), folder / f"{number}-{name}")
-                member.name = f"{number}-{member.name}"
-                member.weights = member.weights and f"{number}-{member.weights}"
-                member.reference = member.reference and f"{number}-{member.reference}"
-                for form in member.precisions.values():
-                    form.file = f"{number}-{form.file}"
-        write_card(card, folder)
-        place.publish()
+            for name in parent.card.files:
+                write_bytes(folder / f"{number}-{name}", read_file(parent.card, parent.path, name))
+            for own in parent.card.ensemble:
+                ensembles.append(replace(own, members=[_prefixed(member, f"{number}-") for member in own.members]))
+        write_card(_card_of(parents, ensembles), folder)
+        staging.publish()
     return Model(output)
+
+
+def _conflict(first: Model, other: Model) -> str | None:
+    if odd := sorted(set(first.labels) ^ set(other.labels)):
+        return f"only one of them has {some(map(repr, odd))}. Train both on one label list."
+    if (first.labels, first.multi_label) != (other.labels, other.multi_label):
+        return "they were trained on other kinds of data. Train both on one label list."
+    if first.sample_rate != other.sample_rate:
+        rates = f"{kilohertz(first.sample_rate)} and {kilohertz(other.sample_rate)}"
+        return f"their sample rates are {rates}. Train both with the same --set sample_rate."
+    return None
+
+
+def _prefixed(member: Member, prefix: str) -> Member:
+    return replace(
+        member,
+        name=prefix + member.name,
+        weights=member.weights and prefix + member.weights,
+        reference=member.reference and prefix + member.reference,
+        precisions={name: replace(graph, file=prefix + graph.file) for name, graph in member.precisions.items()},
+    )
+
+
+def _card_of(parents: Sequence[Model], ensembles: list[Ensemble]) -> Card:
+    cards = [parent.card for parent in parents]
+    training = TrainingRecord(
+        ClipCounts(test=min(card.training.clips.test for card in cards)),
+        parents=[parent.path.name for parent in parents],
+        teacher_starts=[start for card in cards for start in card.training.teacher_starts],
+    )
+    return Card(
+        cards[0].labels,
+        cards[0].multi_label,
+        ensembles,
+        training,
+        sample_rate=cards[0].sample_rate,
+        caveats=list(dict.fromkeys(caveat for card in cards for caveat in card.caveats)),
+        devices=sorted({device for card in cards for device in card.devices}),
+        versions={"hearabouts": __version__},
+        seen=Seen.union(card.seen for card in cards),
+    )

@@ -1,4 +1,4 @@
-"""Runs members over a stream of sounds: windows batched across sounds, batches spread over the processors."""
+"""Runs members over a stream of sounds: windows are batched across sounds, and batches spread over the processors."""
 
 import os
 from collections import defaultdict, deque
@@ -6,38 +6,46 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hearabouts.audio import SAMPLE_RATE, Samples
-from hearabouts.audio.windows import split_windows, trim
+from hearabouts.audio import Samples
+from hearabouts.audio.windows import Window, WindowRange, split_windows, trim_silence
 from hearabouts.inference.runtimes import Runner
 from hearabouts.machine import cpu_count
 
 T = TypeVar("T")
-Heard = tuple[np.ndarray, ...]  # the windows' votes, then the member's outputs, a row for each window
 
-CPU_BATCH = 32 * SAMPLE_RATE
-GPU_BATCH = 160 * SAMPLE_RATE
-_LONG_WINDOW = 4 * SAMPLE_RATE  # it fills a processor's caches alone, and gains nothing from a batch
+# These sizes are in samples at any rate, since it is memory that they bound.
+CPU_BATCH = 512_000
+GPU_BATCH = 2_560_000
+_LONG_WINDOW = 64_000  # it fills a processor's caches alone, and gains nothing from a batch
 _MOST_SOUNDS = 64
+
+Outputs = tuple[np.ndarray, ...]  # the windows' weights, then the graph's outputs; each has a row for each window
 
 
 @dataclass(frozen=True)
-class Listener:
-    """A member, ready to run. Listeners with the same `front` and window share its result."""
+class MemberSession:
+    """A member, ready to run. Sessions with the same `front` and window compute it once."""
 
-    window: tuple[int, int]
+    window: WindowRange
     body: Runner
     front: Runner | None = None
     batch_samples: int = CPU_BATCH
 
     def batch_size(self, length: int) -> int:
-        return 1 if length >= _LONG_WINDOW and self.batch_samples <= CPU_BATCH else max(1, self.batch_samples // length)
+        if length >= _LONG_WINDOW and self.batch_samples <= CPU_BATCH:
+            return 1
+        return max(1, self.batch_samples // length)
+
+    def features(self, batch: np.ndarray) -> np.ndarray:
+        """What `body` takes."""
+        return self.front(batch)[0] if self.front else batch
 
     def __call__(self, batch: np.ndarray) -> list[np.ndarray]:
-        return self.body(self.front(batch)[0] if self.front else batch)
+        return self.body(self.features(batch))
 
 
 def workers() -> ThreadPoolExecutor:
@@ -50,76 +58,99 @@ def _pool(pid: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "hearabouts")
 
 
-def listen(listeners: Sequence[Listener], sounds: Iterable[tuple[T, Samples]]) -> Iterator[tuple[T, list[Heard]]]:
-    """For each (tag, samples), in order: the tag, and what each listener heard. Silence gives an empty list."""
-    pool, ahead = workers(), max(2, cpu_count() // 2)
-    full = 3 * max(CPU_BATCH, *(listener.batch_samples for listener in listeners))
-    running: deque[_Chunk[T]] = deque()
+def infer(sessions: Sequence[MemberSession], sounds: Iterable[tuple[T, Samples]]) -> Iterator[tuple[T, list[Outputs]]]:
+    """For each (tag, samples), in order: the tag, and each session's outputs. Silence gives an empty list."""
+    for results in infer_in_rounds(sessions, sounds):
+        yield from results
+
+
+def infer_in_rounds(
+    sessions: Sequence[MemberSession], sounds: Iterable[tuple[T, Samples]]
+) -> Iterator[list[tuple[T, list[Outputs]]]]:
+    """`infer`, with the results that become ready together in one list."""
+    pool, most_running = workers(), max(2, cpu_count() // 2)
+    samples_a_round = 3 * max(CPU_BATCH, *(session.batch_samples for session in sessions))
+    running: deque[_Round[T]] = deque()
     waiting: list[tuple[T, Samples]] = []
+    waiting_samples = 0
     try:
-        for sound in sounds:
-            waiting.append(sound)
-            if len(waiting) >= _MOST_SOUNDS or sum(len(samples) for _, samples in waiting) >= full:
-                running.append(_Chunk(listeners, waiting, pool))
-                waiting = []
-            while running and (len(running) > ahead or running[0].done()):
-                yield from running.popleft().results()
-        running.append(_Chunk(listeners, waiting, pool))
+        for tag, samples in sounds:
+            waiting.append((tag, samples))
+            waiting_samples += len(samples)
+            if len(waiting) >= _MOST_SOUNDS or waiting_samples >= samples_a_round:
+                running.append(_Round(sessions, waiting, pool))
+                waiting, waiting_samples = [], 0
+            while running and (len(running) > most_running or running[0].is_done()):
+                yield running.popleft().results()
+        running.append(_Round(sessions, waiting, pool))
         while running:
-            yield from running.popleft().results()
+            yield running.popleft().results()
     finally:
-        for chunk in running:
-            chunk.cancel()
+        for unfinished in running:
+            unfinished.cancel()
 
 
-class _Chunk(Generic[T]):
-    """Some sounds whose batches are on their way through the pool."""
-
-    def __init__(self, listeners: Sequence[Listener], sounds: list[tuple[T, Samples]], pool: ThreadPoolExecutor):
-        self._tags, self._count = [tag for tag, _ in sounds], len(listeners)
-        self._jobs: list[tuple[list[int], list[tuple[int, int]], Future[list[list[np.ndarray]]]]] = []
-        trimmed = [trim(samples) for _, samples in sounds]
-        sharing: dict[object, list[int]] = defaultdict(list)
-        for index, listener in enumerate(listeners):
-            sharing[listener.window, listener.front or listener.body].append(index)
-        windows = {window: windows_by_length(trimmed, window) for window in {each.window for each in listeners}}
-        for indices in sharing.values():
-            group = [listeners[index] for index in indices]
-            for length, found in windows[group[0].window].items():
-                size = min(listener.batch_size(length) for listener in group)
-                for at in range(0, len(found), size):
-                    batch = found[at : at + size]
-                    future = pool.submit(_run, group, [window for _, _, window in batch])
-                    self._jobs.append((indices, [(owner, vote) for owner, vote, _ in batch], future))
-
-    def done(self) -> bool:
-        return not self._jobs or self._jobs[-1][2].done()
-
-    def cancel(self) -> None:
-        for *_, future in self._jobs:
-            future.cancel()
-
-    def results(self) -> Iterator[tuple[T, list[Heard]]]:
-        rows: dict[tuple[int, int], list[tuple]] = defaultdict(list)
-        for indices, owners, future in self._jobs:
-            for index, outputs in zip(indices, future.result(), strict=True):
-                for (owner, vote), *row in zip(owners, *outputs, strict=True):
-                    rows[owner, index].append((float(vote), *row))
-        for owner, tag in enumerate(self._tags):
-            heard = [tuple(map(np.array, zip(*rows[owner, index], strict=True))) for index in range(self._count)]
-            yield tag, heard if all(heard) else []
+class WindowOf(NamedTuple):
+    sound: int  # the index of the sound that it was cut from
+    window: Window
 
 
-def windows_by_length(sounds: Sequence[Samples], window: tuple[int, int]) -> dict[int, list[tuple[int, int, Samples]]]:
-    """The windows of trimmed sounds as (index of the sound, vote, samples), by their length."""
+def windows_by_length(sounds: Sequence[Samples], lengths: WindowRange) -> dict[int, list[WindowOf]]:
+    """The windows of trimmed sounds. Those of one length can share a batch."""
     found = defaultdict(list)
-    for owner, sound in enumerate(sounds):
-        for samples, vote in split_windows(sound, *window):
-            found[len(samples)].append((owner, vote, samples))
+    for index, sound in enumerate(sounds):
+        for window in split_windows(sound, lengths):
+            found[len(window.samples)].append(WindowOf(index, window))
     return found
 
 
-def _run(group: list[Listener], windows: list[Samples]) -> list[list[np.ndarray]]:
-    batch = np.stack(windows)
-    features = group[0].front(batch)[0] if group[0].front else batch
-    return [listener.body(features) for listener in group]
+class _Batch(NamedTuple):
+    sessions: list[int]  # the indices of the sessions that run it
+    windows: list[WindowOf]
+    outputs: Future[list[list[np.ndarray]]]  # for each of those sessions
+
+
+class _Round(Generic[T]):
+    """Some sounds whose batches are on their way through the pool."""
+
+    def __init__(self, sessions: Sequence[MemberSession], sounds: list[tuple[T, Samples]], pool: ThreadPoolExecutor):
+        self._tags = [tag for tag, _ in sounds]
+        self._session_count = len(sessions)
+        self._batches: list[_Batch] = []
+        trimmed = [trim_silence(samples) for _, samples in sounds]
+        windows = {lengths: windows_by_length(trimmed, lengths) for lengths in {each.window for each in sessions}}
+        sharing_a_front: dict[object, list[int]] = defaultdict(list)
+        for index, session in enumerate(sessions):
+            sharing_a_front[session.window, session.front or session.body].append(index)
+        for indices in sharing_a_front.values():
+            group = [sessions[index] for index in indices]
+            for length, found in windows[group[0].window].items():
+                size = min(session.batch_size(length) for session in group)
+                for start in range(0, len(found), size):
+                    batch = found[start : start + size]
+                    self._batches.append(_Batch(indices, batch, pool.submit(_run, group, batch)))
+
+    def is_done(self) -> bool:
+        return not self._batches or self._batches[-1].outputs.done()
+
+    def cancel(self) -> None:
+        for batch in self._batches:
+            batch.outputs.cancel()
+
+    def results(self) -> list[tuple[T, list[Outputs]]]:
+        rows: dict[tuple[int, int], list[tuple]] = defaultdict(list)
+        for batch in self._batches:
+            for session, outputs in zip(batch.sessions, batch.outputs.result(), strict=True):
+                for (sound, window), *row in zip(batch.windows, *outputs, strict=True):
+                    rows[sound, session].append((float(window.weight), *row))
+        results = []
+        for sound, tag in enumerate(self._tags):
+            own = [rows[sound, session] for session in range(self._session_count)]
+            stacked = [tuple(map(np.array, zip(*windows, strict=True))) for windows in own]
+            results.append((tag, stacked if all(own) else []))
+        return results
+
+
+def _run(group: list[MemberSession], windows: list[WindowOf]) -> list[list[np.ndarray]]:
+    features = group[0].features(np.stack([each.window.samples for each in windows]))
+    return [session.body(features) for session in group]

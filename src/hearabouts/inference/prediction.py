@@ -1,4 +1,4 @@
-"""A model's answer for a recording, or for a stretch of one."""
+"""A model's answer for a recording, or for a segment of one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hearabouts.labelling import labelling_of
+
 Status = Literal["ok", "unsure", "silent"]
-HEARD = 0.5  # the score from which a multi-label model hears a label, unless the user gives another
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Prediction:
     label: str | None = None  # only the best guess when `unsure`; None when `silent`
     score: float | None = None
     scores: dict[str, float] = field(default_factory=dict)
-    labels: list[str] | None = None  # all that a multi-label model hears, best first
+    labels: list[str] | None = None  # all that a multi-label model detects, best first
     members: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)  # each member's scores
     familiarity: float | None = None  # under zero, the sound is unlike the training clips
     level_dbfs: float | None = None  # RMS; a full-scale square wave has 0
@@ -28,14 +29,16 @@ class Prediction:
     embedding: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     def decided(self, scores: Mapping[str, float], familiarity: float | None, min_score: float | None) -> "Prediction":
-        """This stretch, with the label and status that follow from these scores."""
+        """This segment, with the label and status that follow from these scores."""
+        labelling = labelling_of(multi_label=self.labels is not None)
+        if min_score is None:
+            min_score = labelling.default_min_score
         label = max(scores, key=scores.__getitem__)
         labels = None
-        if self.labels is not None:
-            min_score = HEARD if min_score is None else min_score
+        if labelling.multi_label:
             labels = sorted((name for name in scores if scores[name] >= min_score), key=lambda name: -scores[name])
-        sure = scores[label] >= (min_score or 0) and (familiarity or 0) >= 0
-        status: Status = "ok" if sure else "unsure"
+        is_familiar = familiarity is None or familiarity >= 0
+        status: Status = "ok" if is_familiar and scores[label] >= min_score else "unsure"
         return replace(
             self,
             status=status,

@@ -1,55 +1,70 @@
-"""Whatever a user hands over to be classified, as a named stream of pieces."""
+"""Whatever a user hands over to be classified, as a named stream of chunks at the model's sample rate."""
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hearabouts.audio.arrays import array_blocks
+from hearabouts.audio.chunks import Chunk, Segmenter, cut
 from hearabouts.audio.clock import Stamp, read_stamp
 from hearabouts.audio.decode import Block, native_blocks
-from hearabouts.audio.pieces import Piece, pieces
-from hearabouts.audio.resample import resample
 from hearabouts.errors import AudioError, UsageError
+from hearabouts.storage import as_path
 
 
-@dataclass
+@dataclass(frozen=True)
 class Recording:
     name: str | None
-    pieces: Iterable[Piece]
+    chunks: Iterable[Chunk]  # an AudioError comes up when they are read
     stamp: Stamp | None = None
-    error: AudioError | None = None
 
     @classmethod
     def from_blocks(
-        cls, blocks: Iterable[Block], name: str | None, every_s: float | None, stamp: Stamp | None = None
+        cls, blocks: Iterable[Block], name: str | None, rate: int, every_s: float | None, stamp: Stamp | None = None
     ) -> "Recording":
-        return cls(name, pieces(resample(blocks, every_s), every_s), stamp)
+        return cls(name, cut(blocks, Segmenter(rate, every_s)), stamp)
 
     @classmethod
-    def from_file(cls, path: Path, name: str, every_s: float | None = None, skip: int = 0) -> "Recording":
-        """Decodes the first piece now and the rest when asked. The first `skip` stretches are passed over."""
-        stream = iter(cls.from_blocks(native_blocks(path, name), name, every_s).pieces)
+    def from_file(cls, path: Path, name: str, rate: int, every_s: float | None = None, skip: int = 0) -> "Recording":
+        """Decodes the first chunk now and the rest when asked. The first `skip` segments are passed over."""
+        chunks = cut(native_blocks(path, name), Segmenter(rate, every_s))
         try:
-            while skip and (piece := next(stream, None)):
-                skip -= piece.last
-            return cls(name, itertools.chain(list(itertools.islice(stream, 1)), stream), read_stamp(path, name))
+            while skip and (chunk := next(chunks, None)):
+                if chunk.ends_segment:
+                    skip -= 1
+            first = list(itertools.islice(chunks, 1))
+            return cls(name, itertools.chain(first, chunks), read_stamp(path, name))
         except AudioError as error:
-            return cls(name, [], error=error)
+            return cls(name, _failing(error))
 
     @classmethod
-    def of(cls, audio: Any, sample_rate: int | None, every_s: float | None) -> "Recording":
-        """From a path, an array or a tensor."""
-        if not isinstance(audio, str | os.PathLike):
-            if isinstance(audio, list | tuple) and audio and isinstance(audio[0], str | os.PathLike):
-                raise UsageError("This takes one recording. For several, use predict_files.")
-            if not hasattr(audio, "__len__"):
-                raise UsageError(f"This takes a path, an array or a tensor, not {type(audio).__name__}.")
-            return cls.from_blocks(array_blocks(audio, sample_rate), None, every_s)
-        if Path(audio).is_dir():
-            raise UsageError(f"{audio} is a folder. For folders, use predict_files.")
-        if sample_rate is not None:
-            raise UsageError("A file carries its own rate. Pass sample_rate only with an array.")
-        return cls.from_file(Path(audio), os.fspath(audio), every_s)
+    def of(
+        cls, audio: Any, audio_rate: int | None, rate: int, every_s: float | None, channel_axis: int | None = None
+    ) -> "Recording":
+        """From a path, or from an array or a tensor at `audio_rate`."""
+        if isinstance(audio, str | os.PathLike):
+            if as_path(audio).is_dir():
+                raise UsageError(f"{audio} is a folder. For folders, use predict_files.")
+            if audio_rate is not None or channel_axis is not None:
+                raise UsageError("A file carries its own rate and channels. Pass sample_rate only with an array.")
+            return cls.from_file(as_path(audio), os.fspath(audio), rate, every_s)
+        if isinstance(audio, list | tuple) and audio and isinstance(audio[0], str | os.PathLike):
+            raise UsageError("This takes one recording. For several files, use predict_files.")
+        if is_batch(audio):
+            raise UsageError("This takes one recording, and a list of arrays is several. Pass them one by one.")
+        if not hasattr(audio, "__len__"):
+            raise UsageError(f"This takes a path, an array or a tensor, not {type(audio).__name__}.")
+        return cls.from_blocks(array_blocks(audio, audio_rate, channel_axis), None, rate, every_s)
+
+
+def is_batch(audio: Any) -> bool:
+    """Whether this is a list of arrays or tensors. A list of numbers is one recording."""
+    return isinstance(audio, list | tuple) and len(audio) > 0 and getattr(audio[0], "ndim", 0) > 0
+
+
+def _failing(error: AudioError) -> Iterator[Chunk]:
+    yield from ()
+    raise error

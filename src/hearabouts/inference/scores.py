@@ -1,73 +1,56 @@
 """From the logits of windows to the scores of a clip, a member and an ensemble."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hearabouts.model.card import Member, Rule, Team
-
-TINY = 1e-15
-
-
-def to_scores(logits: np.ndarray, multi_label: bool) -> np.ndarray:
-    """Sigmoid, or softmax over the last axis."""
-    logits = np.asarray(logits, np.float64)
-    if multi_label:
-        return np.exp(-np.logaddexp(0, -logits))
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
+from hearabouts.labelling import Labelling
+from hearabouts.model.card import Ensemble, Member, Rule
 
 
-def to_logits(scores: np.ndarray, multi_label: bool) -> np.ndarray:
-    logs = np.log(np.maximum(scores, TINY))
-    return logs - np.log(np.maximum(1 - scores, TINY)) if multi_label else logs
+class WindowPool:
+    """A member's running, weighted mean over the windows of one segment."""
 
+    def __init__(self, rule: Rule, labelling: Labelling) -> None:
+        self._rule, self._labelling = rule, labelling
+        self.weight = 0.0
+        self._embedding_sum: Any = 0.0
+        self._output_sum: Any = 0.0
 
-@dataclass
-class Pool:
-    """A member's running mean over the windows of one clip, each weighted by its vote."""
-
-    rule: Rule
-    multi_label: bool
-    votes: float = 0.0
-    _embedding: Any = 0.0
-    _output: Any = 0.0
-
-    def add(self, votes: np.ndarray, embeddings: np.ndarray, logits: np.ndarray) -> None:
-        outputs = to_scores(logits, self.multi_label) if self.rule == "mean" else logits
-        self.votes += float(votes.sum())
-        self._embedding += np.einsum("w,wd->d", votes, embeddings)
-        self._output += np.einsum("w,wc->c", votes, outputs)
+    def add(self, weights: np.ndarray, embeddings: np.ndarray, logits: np.ndarray) -> None:
+        outputs = self._labelling.to_scores(logits) if self._rule == "mean" else logits
+        self.weight += float(weights.sum())
+        self._embedding_sum += np.einsum("w,wd->d", weights, embeddings)
+        self._output_sum += np.einsum("w,wc->c", weights, outputs)
 
     @property
     def embedding(self) -> np.ndarray:
-        return (self._embedding / self.votes).astype(np.float32)
+        return (self._embedding_sum / self.weight).astype(np.float32)
 
     @property
     def logits(self) -> np.ndarray:
-        mean = self._output / self.votes
-        return to_logits(mean, self.multi_label) if self.rule == "mean" else mean
+        mean = self._output_sum / self.weight
+        return self._labelling.to_logits(mean) if self._rule == "mean" else mean
 
 
-def calibrated(logits: np.ndarray, by: Member | Team) -> np.ndarray:
+def calibrated(logits: np.ndarray, by: Member | Ensemble) -> np.ndarray:
     return logits / by.temperature + by.offset
 
 
-def team_logits(team: Team, logits: Sequence[np.ndarray], multi_label: bool) -> np.ndarray:
-    """Combine each member's pooled (..., classes) logits by the team's rule, before its temperature."""
-    own = np.stack([calibrated(values, member) for member, values in zip(team.members, logits, strict=True)])
-    weights = [member.weight for member in team.members]
-    if team.rule == "log":
+def ensemble_logits(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling: Labelling) -> np.ndarray:
+    """Combine each member's pooled (..., classes) logits by the ensemble's rule, before its own temperature."""
+    own = np.stack([calibrated(values, member) for member, values in zip(ensemble.members, logits, strict=True)])
+    weights = [member.weight for member in ensemble.members]
+    if ensemble.rule == "log":
         return np.average(own, axis=0, weights=weights)
-    return to_logits(np.average(to_scores(own, multi_label), axis=0, weights=weights), multi_label)
+    return labelling.to_logits(np.average(labelling.to_scores(own), axis=0, weights=weights))
 
 
-def team_scores(team: Team, logits: Sequence[np.ndarray], multi_label: bool) -> np.ndarray:
-    return to_scores(calibrated(team_logits(team, logits, multi_label), team), multi_label)
+def ensemble_scores(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling: Labelling) -> np.ndarray:
+    return labelling.to_scores(calibrated(ensemble_logits(ensemble, logits, labelling), ensemble))
 
 
-def member_scores(team: Team, logits: Sequence[np.ndarray], multi_label: bool) -> dict[str, np.ndarray]:
-    pairs = zip(team.members, logits, strict=True)
-    return {member.name: to_scores(calibrated(values, member), multi_label) for member, values in pairs}
+def member_scores(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling: Labelling) -> dict[str, np.ndarray]:
+    pairs = zip(ensemble.members, logits, strict=True)
+    return {member.name: labelling.to_scores(calibrated(values, member)) for member, values in pairs}

@@ -1,194 +1,161 @@
 """`model.json`: all that a model folder says about itself."""
 
-import json
 import re
-import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from hearabouts.audio import SAMPLE_RATE
-from hearabouts.errors import HearaboutsError
-from hearabouts.schema import parse
+from msgspec import Meta, Struct
 
-FORMAT_VERSION = 1
-CARD = "model.json"
+from hearabouts.audio import DEFAULT_RATE, HIGHEST_MODEL_RATE, LOWEST_MODEL_RATE
+from hearabouts.audio.windows import WindowRange
+from hearabouts.labelling import Labelling, labelling_of
+from hearabouts.model.results import Results
+from hearabouts.storage import checksum
+
+FORMAT_VERSION = 2
 PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
 Rule = Literal["mean", "log"]  # average probabilities, or their logarithms, over windows and members
+FrontEnd = Literal["spectrogram", "learned", "unknown"]
+SampleRate = Annotated[int, Meta(ge=LOWEST_MODEL_RATE, le=HIGHEST_MODEL_RATE)]
+Positive = Annotated[float, Meta(gt=0)]
 
 
-@dataclass
-class File:
+class FileRecord(Struct, frozen=True):
     bytes: int
     crc32: int
 
     @classmethod
-    def of(cls, path: Path) -> "File":
-        checksum = 0
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                checksum = zlib.crc32(chunk, checksum)
-        return cls(path.stat().st_size, checksum)
+    def of(cls, content: Any) -> "FileRecord":
+        return cls(len(content), checksum(content))
 
 
-@dataclass
-class Form:
-    """A member's graph at one precision."""
+class Graph(Struct, frozen=True):
+    """A member's ONNX graph at one precision."""
 
     file: str
     score_shift: float = 0.0  # how far its scores moved from float32's on the user's audio
     probe_tolerance: float = 0.0  # how far its logits may be from `probe_logits` on another processor
 
 
-@dataclass
-class Member:
+class Member(Struct, frozen=True):
     name: str
     network: str
-    min_window_s: float
-    max_window_s: float
+    min_window_s: Positive
+    max_window_s: Annotated[float, Meta(le=60)]
+    front_end: FrontEnd = "unknown"
     embedding_size: int = 0
     parameters: int = 0
-    weight: float = 1.0
-    temperature: float = 1.0
+    weight: Positive = 1.0
+    temperature: Positive = 1.0
     offset: float = 0.0  # added to the logits of a multi-label model
-    precisions: dict[str, Form] = field(default_factory=dict)
-    probe_logits: list[float] = field(default_factory=list)
+    precisions: dict[str, Graph] = {}
+    probe_logits: list[float] = []  # torch's logits for the check signal
     front: str = ""  # a digest of the front end: members with the same one compute it once
     batches: bool = True  # false for a graph that takes one window at a time
     weights: str = ""
     reference: str = ""  # the file that describes its training clips, for `unsure`
-    epoch: int | None = None
-    start: str = ""  # where its start weights came from; empty for random ones
+    epoch: int | None = None  # None for a frozen member
+    start: str = ""  # its pretrained weights, in words; empty for random ones
     start_licence: str = ""
+    start_revision: str = ""  # the hub's commit, or the checksum of the file
+    from_model: bool = False  # whether those weights came from a model that was given as `--init`
+
+    def window(self, sample_rate: int) -> WindowRange:
+        return WindowRange.from_seconds(self.min_window_s, self.max_window_s, sample_rate)
 
     @property
-    def has_spectrogram(self) -> bool:
-        """Whether its front end is a fixed one. Of the user's own network, nothing is known."""
-        return self.network not in ("aclnet", "aclresnet50", "onnx") and ":" not in self.network
-
-    @property
-    def window(self) -> tuple[int, int]:
-        return round(self.min_window_s * SAMPLE_RATE), round(self.max_window_s * SAMPLE_RATE)
+    def files(self) -> list[str]:
+        return sorted({self.weights, self.reference, *(graph.file for graph in self.precisions.values())} - {""})
 
 
-@dataclass
-class Team:
-    """Members that were trained together, and the rule that combines them. A model averages its teams' scores."""
+class Ensemble(Struct, frozen=True):
+    """Members that were trained together, and the rule that combines them."""
 
-    members: list[Member]
+    members: Annotated[list[Member], Meta(min_length=1)]
     rule: Rule = "mean"
-    temperature: float = 1.0
+    temperature: Positive = 1.0
     offset: float = 0.0
-    # Familiarity is these weights times its signals, less the threshold. Under zero, a sound is `unsure`.
-    familiarity_weights: list[float] = field(default_factory=list)
+    # The out-of-distribution detector: see `inference.out_of_distribution`. It is off without weights.
+    familiarity_weights: list[float] = []
     familiarity_threshold: float = 0.0
 
 
-@dataclass
-class Seen:
-    """Fingerprints, separated by spaces: one long string loads much faster than a list."""
+class Seen(Struct, frozen=True):
+    """What a model was trained or selected on. Fingerprints are separated by spaces, which loads faster than lists."""
 
-    clips: str = ""
+    clips: str = ""  # excerpts, as `data.fingerprints.Coverage` writes them
     groups: str = ""
     selected_on_test: str = ""
+    format_1: bool = False  # whether some of these were made by `data.fingerprints_format1`
 
     @classmethod
     def union(cls, parts: Iterable["Seen"]) -> "Seen":
-        columns = zip(*(asdict(part).values() for part in parts), strict=True)
-        return cls(*(" ".join(sorted(set(" ".join(column).split()))) for column in columns))
+        parts = list(parts)
+
+        def join(texts: Iterable[str]) -> str:
+            return " ".join(sorted({word for text in texts for word in text.split()}))
+
+        return cls(
+            clips=join(part.clips for part in parts),
+            groups=join(part.groups for part in parts),
+            selected_on_test=join(part.selected_on_test for part in parts),
+            format_1=any(part.format_1 for part in parts),
+        )
 
 
-@dataclass
-class Card:
+class ClipCounts(Struct, frozen=True):
+    train: int = 0
+    validation: int = 0
+    test: int = 0
+    unlabelled: int = 0
+
+
+class TrainingRecord(Struct, frozen=True, omit_defaults=True):
+    """How the run went. A model that `ensemble` made has only `parents`, `clips.test` and `teacher_starts`."""
+
+    clips: ClipCounts
+    job: str = ""  # a digest of the data and the settings, by which `--resume` recognises a finished run
+    layout: str = ""
+    silent: int | None = None
+    unreadable: int | None = None
+    refit: bool | None = None
+    calibrated: bool | None = None
+    export_gap: float | None = None  # the largest difference between a graph's scores and torch's
+    teacher: str | None = None
+    teacher_starts: list[str] = []
+    parents: list[str] = []
+    test: Results | None = None  # of the saved model
+    # The paper's two tables, where they differ. Both are scored by torch in float32, so that they can be compared.
+    each_best: Results | None = None
+    best_combination: Results | None = None
+
+
+class Card(Struct, frozen=True):
     labels: list[str]
     multi_label: bool
-    ensemble: list[Team]
+    ensemble: Annotated[list[Ensemble], Meta(min_length=1)]  # the model's scores are the mean of theirs
+    training: TrainingRecord
     format_version: int = FORMAT_VERSION
-    sample_rate: int = SAMPLE_RATE
-    caveats: list[str] = field(default_factory=list)  # they stand beside every figure for this model
-    devices: list[str] = field(default_factory=list)  # the recording devices that it was trained on
-    training: dict[str, Any] = field(default_factory=dict)
-    recipe: dict[str, Any] = field(default_factory=dict)
+    sample_rate: SampleRate = DEFAULT_RATE
+    caveats: list[str] = []  # they stand beside every result for this model
+    devices: list[str] = []  # the recording devices that it was trained on
+    recipe: dict[str, Any] = {}
     seed: int | None = None
-    versions: dict[str, str] = field(default_factory=dict)
-    files: dict[str, File] = field(default_factory=dict)
-    seen: Seen = field(default_factory=Seen)
+    versions: dict[str, str] = {}
+    files: dict[str, FileRecord] = {}
+    seen: Seen = Seen()
+
+    @property
+    def labelling(self) -> Labelling:
+        return labelling_of(self.multi_label)
 
     @property
     def members(self) -> list[Member]:
-        return [member for team in self.ensemble for member in team.members]
+        return [member for ensemble in self.ensemble for member in ensemble.members]
 
     @property
     def starts(self) -> list[str]:
-        """The start weights of its members and of its teachers."""
+        """The pretrained weights of its members and of its teachers."""
         own = (member.start for member in self.members if member.start)
-        return list(dict.fromkeys([*own, *self.training.get("teacher_starts", [])]))
-
-
-def files_of(member: Member) -> list[str]:
-    return sorted({member.weights, member.reference, *(form.file for form in member.precisions.values())} - {""})
-
-
-def write_card(card: Card, folder: Path) -> None:
-    """Describe the members' files, which must be in `folder` already, and write the card beside them."""
-    names = [name for member in card.members for name in files_of(member)]
-    card.files = {name: card.files.get(name) or File.of(folder / name) for name in names}
-    (folder / CARD).write_text(json.dumps(asdict(card), indent=1, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def damaged(folder: Path, reason: str) -> HearaboutsError:
-    return HearaboutsError(f"The model {folder} is damaged: {reason} Copy it again from its source, or train it anew.")
-
-
-def read_card(folder: Path) -> Card:
-    if not (folder / CARD).is_file():
-        if folder.name and folder.with_name(folder.name + ".partial").is_dir():
-            raise HearaboutsError(f"The training of {folder} has not finished. Let it end, or go on with --resume.")
-        if folder.suffix == ".onnx" and folder.is_file():
-            raise HearaboutsError(f"{folder} is not a model folder. Give the one that it was exported from.")
-        raise HearaboutsError(
-            f"{folder} is not a model folder: it has no {CARD}." if folder.exists() else f"There is no model {folder}."
-        )
-    try:
-        plain = json.loads((folder / CARD).read_bytes())
-        version = parse(int, parse(dict[str, Any], plain, CARD).get("format_version"), "format_version")
-        if version > FORMAT_VERSION:
-            raise HearaboutsError(
-                f"The model {folder} has format version {version}, from a newer Hearabouts than this one, "
-                f"which reads up to version {FORMAT_VERSION}. Upgrade Hearabouts."
-            )
-        card = parse(Card, plain)
-        _check(card)
-    except ValueError as error:
-        raise damaged(folder, f"in {CARD}, {str(error).rstrip('.')}.") from error
-    for name, file in card.files.items():
-        if not (folder / name).is_file():
-            raise damaged(folder, f"{name} is missing.")
-        if (folder / name).stat().st_size != file.bytes:
-            raise damaged(folder, f"{name} is not of the size that it was written with.")
-    return card
-
-
-def verified(card: Card, folder: Path, name: str) -> Path:
-    """The path of one of the model's files, after checking its content."""
-    if File.of(folder / name) != card.files[name]:
-        raise damaged(folder, f"{name} has changed since it was written.")
-    return folder / name
-
-
-def _check(card: Card) -> None:
-    if not card.ensemble or not all(team.members and team.temperature > 0 for team in card.ensemble):
-        raise ValueError("the ensemble is empty")
-    if card.sample_rate != SAMPLE_RATE or len(set(card.labels)) < len(card.labels):
-        raise ValueError("the sample rate or the labels are wrong")
-    if not all(map(PLAIN_NAME.fullmatch, card.files)):
-        raise ValueError("a file lies outside the folder")
-    for member in card.members:
-        numbers = 0 < member.min_window_s <= member.max_window_s <= 60 and member.weight > 0 and member.temperature > 0
-        files = "float32" in member.precisions and card.files.keys() >= set(files_of(member))
-        if not (numbers and files and PLAIN_NAME.fullmatch(member.name)) or len(member.probe_logits) != len(
-            card.labels
-        ):
-            raise ValueError(f"the member '{member.name}' does not fit the labels or the files")
+        return list(dict.fromkeys([*own, *self.training.teacher_starts]))

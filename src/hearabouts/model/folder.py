@@ -1,80 +1,96 @@
-"""Making a model folder: all at once, by one run at a time, and never over something else."""
+"""Reading and writing a model folder's card, and reading its files. Damage is an error that names the file."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
 from pathlib import Path
+from typing import Any
 
-from hearabouts.errors import HearaboutsError, some
-from hearabouts.model.card import CARD
-from hearabouts.storage import flush, locked, partial_of
+from msgspec.structs import replace
 
+from hearabouts.errors import HearaboutsError
+from hearabouts.model.card import FORMAT_VERSION, PLAIN_NAME, Card, FileRecord
+from hearabouts.model.migrations import migrate
+from hearabouts.schema import parse, to_plain
+from hearabouts.storage import work_folder_of, write_bytes
+
+CARD = "model.json"
 EPOCHS = "epochs.csv"
 
 
-def check_destination(path: Path, overwrite: bool) -> None:
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    if not (path / CARD).is_file():
-        raise HearaboutsError(f"{path} exists and is not a model folder, so it is never replaced. Choose another name.")
-    if not overwrite:
-        raise HearaboutsError(f"The model {path} already exists. Choose another name, or replace it with --overwrite.")
-    # A search of the text, so that a damaged model can be replaced too.
-    card = (path / CARD).read_text(encoding="utf-8", errors="replace")
-    names = (entry.name for entry in path.iterdir() if entry.name not in (CARD, EPOCHS, ".DS_Store"))
-    if foreign := [name for name in names if f'"{name}":' not in card]:
-        raise HearaboutsError(
-            f"{path} also holds {some(foreign)}, which replacing the model would delete. Move that away."
+def write_card(card: Card, folder: Path) -> Card:
+    """Write the card beside its members' files, with the record of each. Gives the card as it was written."""
+    names = [name for member in card.members for name in member.files]
+    files = {name: card.files.get(name) or FileRecord.of((folder / name).read_bytes()) for name in names}
+    card = replace(card, files=files)
+    write_bytes(folder / CARD, json.dumps(to_plain(card), indent=1, allow_nan=False).encode(), b"\n")
+    return card
+
+
+def read_card(folder: Path) -> Card:
+    """The card of a model whose files are all there, at their sizes."""
+    card = parse_card(folder)
+    for name, file in card.files.items():
+        if not (folder / name).is_file():
+            raise damaged(folder, f"{name} is missing.")
+        if (folder / name).stat().st_size != file.bytes:
+            raise damaged(folder, f"{name} is not of the size that it was written with.")
+    return card
+
+
+def parse_card(folder: Path) -> Card:
+    """The card alone, in whatever state the other files are."""
+    if not (folder / CARD).is_file():
+        raise HearaboutsError(_why_no_model(folder))
+    try:
+        plain = parse(dict[str, Any], json.loads((folder / CARD).read_bytes()), CARD)
+        version = parse(int, plain.get("format_version"), "format_version")
+        if version > FORMAT_VERSION:
+            raise HearaboutsError(
+                f"The model {folder} has format version {version}, from a newer Hearabouts than this one, "
+                f"which reads up to version {FORMAT_VERSION}. Upgrade Hearabouts."
+            )
+        card = parse(Card, migrate(plain))
+        _check(card)
+    except KeyError as error:
+        raise damaged(folder, f"in {CARD}, the key {error} is missing.") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise damaged(folder, f"in {CARD}, {str(error).rstrip('.')}.") from error
+    return card
+
+
+def read_file(card: Card, folder: Path, name: str) -> bytes:
+    """The checked content of one of the model's files. Libraries get it as bytes, as some cannot open every path."""
+    content = (folder / name).read_bytes()
+    if FileRecord.of(content) != card.files[name]:
+        raise damaged(folder, f"{name} has changed since it was written.")
+    return content
+
+
+def damaged(folder: Path, reason: str) -> HearaboutsError:
+    return HearaboutsError(f"The model {folder} is damaged: {reason} Copy it again from its source, or train it anew.")
+
+
+def _why_no_model(folder: Path) -> str:
+    if folder.name and work_folder_of(folder).is_dir():
+        return f"The training of {folder} has not finished. Let it end, or go on with --resume."
+    if folder.suffix == ".onnx" and folder.is_file():
+        return f"{folder} is not a model folder. Give the one that it was exported from."
+    if folder.exists():
+        return f"{folder} is not a model folder: it has no {CARD}."
+    return f"There is no model {folder}."
+
+
+def _check(card: Card) -> None:
+    if len(set(card.labels)) < len(card.labels):
+        raise ValueError("a label stands twice")
+    if not all(map(PLAIN_NAME.fullmatch, card.files)):
+        raise ValueError("a file lies outside the folder")
+    for member in card.members:
+        is_sound = (
+            PLAIN_NAME.fullmatch(member.name)
+            and member.min_window_s <= member.max_window_s
+            and "float32" in member.precisions
+            and card.files.keys() >= set(member.files)
+            and len(member.probe_logits) == len(card.labels)
         )
-
-
-class Workplace:
-    """`MODEL.partial/`: `state/` holds what a resumed run needs, and `model/` becomes the model."""
-
-    def __init__(self, destination: Path, overwrite: bool) -> None:
-        self.destination, self._overwrite = destination.resolve(), overwrite
-        self.root = partial_of(self.destination)
-        self.state, self.staged, self._replaced = self.root / "state", self.root / "model", self.root / "replaced"
-
-    @property
-    def has_progress(self) -> bool:
-        return any(self.state.glob("*/*.safetensors"))
-
-    def stage(self) -> Path:
-        shutil.rmtree(self.staged, ignore_errors=True)
-        self.staged.mkdir()
-        return self.staged
-
-    def publish(self) -> None:
-        for path in self.staged.iterdir():
-            flush(path)
-        check_destination(self.destination, self._overwrite)
-        if self.destination.exists():
-            self.destination.rename(self._replaced)
-        self.staged.rename(self.destination)
-        self.clear()
-
-    def recover(self) -> None:
-        """Put back a model that a killed run had moved aside, and drop what that run was writing."""
-        if self._replaced.exists() and not self.destination.exists():
-            self._replaced.rename(self.destination)
-        for folder in (self._replaced, self.staged):
-            shutil.rmtree(folder, ignore_errors=True)
-
-    def clear(self) -> None:
-        shutil.rmtree(self.state, ignore_errors=True)
-        self.recover()
-
-
-@contextmanager
-def workplace(destination: Path, overwrite: bool) -> Iterator[Workplace]:
-    """Lock the place where `destination` is made. It is removed at the end, unless a run could go on from it."""
-    place = Workplace(destination, overwrite)
-    with locked(place.root, destination):
-        place.recover()
-        try:
-            yield place
-        finally:
-            place.recover()
-            if not place.has_progress:
-                place.clear()
+        if not is_sound:
+            raise ValueError(f"the member '{member.name}' does not fit the labels or the files")
