@@ -1,4 +1,4 @@
-"""Recipes, augmentation, the training loop, frozen members and export. All but the recipes need torch."""
+"""From data to a model folder. Start reading at `pipeline`. All but `api` and `recipes` need torch."""
 
 import os
 

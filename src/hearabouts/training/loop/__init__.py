@@ -1,0 +1,1 @@
+"""The training loop: sampling, augmentation, losses, optimisers and checkpoints."""
