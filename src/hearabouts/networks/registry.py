@@ -5,23 +5,25 @@ import inspect
 import math
 import runpy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from safetensors import SafetensorError
 from torch import nn
 
 from hearabouts.errors import HearaboutsError, UsageError, first_line, suggest
-from hearabouts.networks import aclnet, aclresnet50, ast, resnet50, tiny, vgg12, whisper
+from hearabouts.networks import aclnet, aclresnet50, ast, efficientat, resnet50, tiny, vgg12, whisper
 from hearabouts.networks.network import Network
+from hearabouts.networks.releases import WeightsUnavailable
+from hearabouts.networks.resampling import nearest_rate
 from hearabouts.networks.weights import (
     UNKNOWN_LICENCE,
     Pretrained,
     Weights,
-    WeightsUnavailable,
     fetch_safetensors,
+    fetch_state_dict,
     weights_in_file,
 )
 from hearabouts.storage import as_path
@@ -36,7 +38,7 @@ class Architecture:
     # `config_files`. None for a network that the user brings.
     network_class: Callable[..., Network] | None
     front_end: Literal["spectrogram", "learned", "unknown"]
-    sample_rates: tuple[int, ...] = ()  # those that it works at, lowest first; none if it follows the model's
+    sample_rates: tuple[int, ...] = ()  # those that it works at; none if it follows the model's
     pretrained: tuple[Pretrained, ...] = ()
     config_files: tuple[str, ...] = ()  # JSON files beside its pretrained weights, which give its shape
     pretrained_in_paper: bool = True  # if so, results from random weights carry a caveat
@@ -57,10 +59,8 @@ class Architecture:
         return bool(self.config_files) or not self.trainable
 
     def network_rate(self, sample_rate: int) -> int:
-        """The rate that it works at in a model of `sample_rate`: its lowest that loses nothing, or its highest."""
-        if not self.sample_rates:
-            return sample_rate
-        return next((rate for rate in self.sample_rates if rate >= sample_rate), self.sample_rates[-1])
+        """The rate that it works at in a model of `sample_rate`."""
+        return nearest_rate(sample_rate, self.sample_rates) if self.sample_rates else sample_rate
 
     def licence_of(self, start: str) -> str:
         return next((known.licence for known in self.pretrained if known.name == start), UNKNOWN_LICENCE)
@@ -72,6 +72,13 @@ ARCHITECTURES = (
     Architecture("aclnet", aclnet.AclNet, "learned"),
     Architecture("aclresnet50", aclresnet50.AclResNet50, "learned", pretrained=_IMAGENET),
     Architecture("vgg12", vgg12.Vgg12, "spectrogram"),
+    Architecture(
+        "efficientat",
+        efficientat.EfficientAt,
+        "spectrogram",
+        sample_rates=efficientat.SAMPLE_RATES,
+        pretrained=efficientat.PRETRAINED,
+    ),
     Architecture("resnet50", resnet50.ResNet50Encoder, "spectrogram", pretrained=_IMAGENET),
     Architecture("tiny", tiny.Tiny, "spectrogram", pretrained_in_paper=False),
     Architecture(
@@ -120,6 +127,8 @@ def fetch_weights(network: str, start: str) -> Weights | None:
             f"The network {network} has no published weights, so it cannot start from '{start}'. "
             "To start from a trained model, use --init."
         )
+    if any(known.release for known in architecture.pretrained):
+        return fetch_state_dict(start, architecture.pretrained)
     return fetch_safetensors(start, architecture.config_files, architecture.licence_of(start))
 
 
@@ -143,14 +152,21 @@ def build_network(
             raise _needs_start(network)
         return architecture.network_class(classes, sample_rate, dropout, **options)
     config = [weights.config] if architecture.config_files else []
-    try:
+    with refusing_misfits(weights, network):
         built = architecture.network_class(*config, classes, sample_rate, dropout, **options)
         built.backbone.load_pretrained(weights.tensors())
-    except (KeyError, RuntimeError, SafetensorError) as error:
+    return built
+
+
+@contextmanager
+def refusing_misfits(weights: Weights, network: str) -> Iterator[None]:
+    """Turn a missing or misshapen tensor or setting into an error that the user can act on."""
+    try:
+        yield
+    except (KeyError, RuntimeError) as error:
         raise HearaboutsError(
             f"The pretrained weights in {weights.path} do not fit the network {network} ({first_line(error)})."
         ) from error
-    return built
 
 
 def _needs_start(network: str) -> UsageError:

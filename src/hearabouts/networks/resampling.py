@@ -1,6 +1,7 @@
 """Resampling inside a graph, for networks whose pretrained weights fix their sample rate."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 import torch
@@ -14,6 +15,11 @@ _KAISER_BETA = 9.0
 
 _LONGEST_PERIOD = 500  # input samples; the kernels' size grows with the square of the period
 _FEWEST_PHASES = 64  # runtimes are slow on a convolution with few output channels
+
+
+def nearest_rate(sample_rate: int, choices: Sequence[int]) -> int:
+    """The lowest of `choices` that loses nothing of audio at `sample_rate`, or else the highest."""
+    return min((rate for rate in choices if rate >= sample_rate), default=max(choices))
 
 
 class Resample(nn.Module):

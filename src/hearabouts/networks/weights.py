@@ -8,20 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from hearabouts.caches import Cache
-from hearabouts.errors import HearaboutsError
+from hearabouts.errors import HearaboutsError, UsageError, some, suggest
+from hearabouts.networks.releases import ReleaseFile, WeightsUnavailable, cached_sha256, fetch_release, weights_library
 from hearabouts.progress import log
-from hearabouts.storage import as_path, digest, file_state, sha256_of
+from hearabouts.storage import as_path
 
 UNKNOWN_LICENCE = "unknown: see its source"
 _SAFETENSORS = "model.safetensors"
-
-
-class WeightsUnavailable(HearaboutsError):
-    """Pretrained weights are not on this machine, and cannot be downloaded."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,7 @@ class Pretrained:
 
     name: str
     licence: str
+    release: ReleaseFile | None = None  # a state dict from its makers; without one, `name` is a model on the hub
 
 
 @dataclass(frozen=True)
@@ -42,18 +40,48 @@ class Weights:
     revision: str  # the commit on the hub, or "sha256:" and the checksum of the file
 
     def tensors(self) -> Mapping[str, Tensor]:
-        return _LazyTensors(self.path)
+        try:
+            if self.path.suffix == ".safetensors":
+                return _LazyTensors(self.path)
+            return dict(torch.load(self.path, map_location="cpu", weights_only=True))
+        except Exception as error:  # a damaged or foreign pickle can raise nearly any class of error
+            raise HearaboutsError(
+                f"{self.path} is damaged, or is not a plain state dict of tensors ({type(error).__name__})."
+            ) from error
 
 
 def weights_in_file(path: Path, licence: str = UNKNOWN_LICENCE, config: Mapping[str, Any] | None = None) -> Weights:
-    return Weights(path, config or {}, licence, f"sha256:{_cached_sha256(path)}")
+    return Weights(path, config or {}, licence, f"sha256:{cached_sha256(path)}")
+
+
+def fetch_state_dict(start: str, published: Sequence[Pretrained]) -> Weights:
+    """`start` is the name of one of the `published` releases, a `.pt` file, or a folder that holds one."""
+    for known in published:
+        if known.name == start and known.release:
+            library = weights_library()
+            if library and (library / f"{start}.pt").is_file():
+                return weights_in_file(library / f"{start}.pt", known.licence)
+            owner = start.partition("/")[0]
+            return weights_in_file(fetch_release(known.release, owner, known.licence), known.licence)
+    path = as_path(start)
+    if path.is_file():
+        return weights_in_file(path)
+    if not path.is_dir():
+        advice = suggest(start, [known.name for known in published])
+        raise WeightsUnavailable(f"The pretrained weights '{start}' are no file, folder or known name. {advice}")
+    files = sorted(path.glob("[!.]*.pt"))
+    if not files:
+        raise WeightsUnavailable(f"{path} has no .pt file, which pretrained weights need.")
+    if len(files) > 1:
+        raise UsageError(f"{path} has several .pt files ({some(file.name for file in files)}). Name one as the start.")
+    return weights_in_file(files[0])
 
 
 def fetch_safetensors(start: str, config_files: Sequence[str], licence: str) -> Weights:
     """`start` is a folder, or a name on the Hugging Face hub. A name is first looked up below HEARABOUTS_WEIGHTS."""
     folders = [as_path(start)]
-    if library := os.environ.get("HEARABOUTS_WEIGHTS"):
-        folders += [as_path(library) / start, as_path(library) / Path(start).name]
+    if library := weights_library():
+        folders += [library / start, library / Path(start).name]
     for folder in folders:
         if folder.is_dir():
             return _from_folder(folder, config_files, licence)
@@ -101,17 +129,6 @@ def _read_configs(paths: Sequence[Path]) -> dict[str, Any]:
         except (ValueError, TypeError) as error:
             raise HearaboutsError(f"{path} is not a valid JSON object: {error}") from error
     return config
-
-
-def _cached_sha256(path: Path) -> str:
-    """Hashing a large checkpoint takes seconds, so the result is kept until the file changes."""
-    cache, key = Cache("checksums"), digest(file_state(path))
-    if (known := cache.read(key)) is not None:
-        return bytes(known).decode()
-    checksum = sha256_of(path)
-    cache.write(key, checksum.encode())
-    cache.forget_unused()
-    return checksum
 
 
 class _LazyTensors(Mapping[str, Tensor]):
