@@ -1,1 +1,1 @@
-"""Metrics, evaluation, calibration, the search over checkpoints, and the report."""
+"""Measuring models: metrics and their intervals, what a model has seen, calibration, and the checkpoint search."""

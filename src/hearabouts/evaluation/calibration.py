@@ -1,108 +1,133 @@
 """Setting temperatures, weights and the `unsure` threshold on clips that the members did not learn from."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
-from hearabouts.evaluation.metrics import balanced_weights
-from hearabouts.inference.familiarity import signals
-from hearabouts.inference.scores import calibrated, team_logits, to_scores
-from hearabouts.model.card import Member, Team
+from hearabouts.inference.out_of_distribution import signals
+from hearabouts.inference.scores import calibrated, ensemble_logits
+from hearabouts.labelling import Labelling, balanced_weights
+from hearabouts.model.card import Ensemble, Member
 
 FEWEST_CLIPS = 10
-_MOST_SCORES = 500_000
-_SIGNAL_WEIGHTS = np.array([1.0, 0.5, 0.5])
+_MOST_SCORES = 500_000  # a few numbers are fitted, so a sample of this many scores is plenty
+_SIGNAL_WEIGHTS = np.array([1.0, 0.5, 0.5])  # the largest logit counts as much as the two similarities together
+
+Calibrated = TypeVar("Calibrated", Member, Ensemble)
 
 
-def calibrate(team: Team, logits: Sequence[np.ndarray], truth: np.ndarray, multi_label: bool) -> None:
-    """Fit each member's temperature, then the members' weights, then the team's temperature, by log loss."""
-    rows = slice(None, None, 1 + truth.size // _MOST_SCORES)
-    logits, loss = [values[rows] for values in logits], _Loss(truth[rows], multi_label)
-    for member, values in zip(team.members, logits, strict=True):
-        _fit_temperature(member, values, loss)
-    _fit_temperature(team, team_logits(team, logits, multi_label), loss)
-
-    def with_weight(member: Member, power: float) -> float:
-        member.weight = float(np.exp(power))
-        # The pull towards equal weights keeps a few clips from deciding.
-        return loss(calibrated(team_logits(team, logits, multi_label), team)) + 2 * power**2 / len(logits[0])
-
-    if len(team.members) > 1:
-        for member in team.members * 2:
-            member.weight = float(np.exp(_least(lambda power: with_weight(member, power), -3, 3)))  # noqa: B023
-        _fit_temperature(team, team_logits(team, logits, multi_label), loss)
+def calibrate(ensemble: Ensemble, logits: Sequence[np.ndarray], truth: np.ndarray, labelling: Labelling) -> Ensemble:
+    """Fit each member's temperature, then the members' weights, then the ensemble's temperature, by log loss."""
+    rows = _sampled_rows(truth)
+    logits, loss = [values[rows] for values in logits], _Loss(truth[rows], labelling)
+    members = [_with_temperature(m, values, loss) for m, values in zip(ensemble.members, logits, strict=True)]
+    ensemble = replace(ensemble, members=members)
+    ensemble = _with_temperature(ensemble, ensemble_logits(ensemble, logits, labelling), loss)
+    if len(members) == 1:
+        return ensemble
+    for _ in range(2):
+        for index in range(len(members)):
+            ensemble = _with_best_weight(ensemble, index, logits, loss)
+    return _with_temperature(ensemble, ensemble_logits(ensemble, logits, labelling), loss)
 
 
-def calibrated_loss(logits: np.ndarray, truth: np.ndarray, multi_label: bool) -> float:
+def calibrated_loss(logits: np.ndarray, truth: np.ndarray, labelling: Labelling) -> float:
     """The log loss that these logits would have at their best temperature."""
-    rows = slice(None, None, 1 + truth.size // _MOST_SCORES)
-    loss, scale = _Loss(truth[rows], multi_label), Team([])
-    _fit_temperature(scale, logits[rows], loss)
-    return loss(calibrated(logits[rows], scale))
+    rows = _sampled_rows(truth)
+    loss = _Loss(truth[rows], labelling)
+    slope, offset = _fit_scaling(logits[rows], loss)
+    return loss(logits[rows] * slope + offset)
 
 
-def set_unsure_threshold(
-    team: Team,
+def with_unsure_threshold(
+    ensemble: Ensemble,
     logits: Sequence[np.ndarray],
-    nearness: Sequence[np.ndarray],
+    similarities: Sequence[np.ndarray],
     truth: np.ndarray,
-    multi_label: bool,
-    share: float,
-) -> None:
-    """Put the threshold where `share` of the held-out clips fall under it, every class counting the same."""
-    values = signals(team, logits, nearness, multi_label)
+    labelling: Labelling,
+    fraction: float,
+) -> Ensemble:
+    """Put the threshold where `fraction` of the held-out clips fall under it, every class counting the same."""
+    values = signals(ensemble, logits, similarities, labelling)
     weights = _SIGNAL_WEIGHTS / (values.std(0) + 1e-6)
     sums = (values * weights).sum(1)
-    team.familiarity_weights = weights.tolist()
-    threshold = np.quantile(sums, share, weights=balanced_weights(truth), method="inverted_cdf")
-    # The lowest of n clips still has 1 / (n + 1) of new ones under it, which for few clips is more than `share`.
-    shortfall = max(0.0, 1 - share * (len(sums) + 1))
-    team.familiarity_threshold = float(threshold - shortfall * sums.std())
+    threshold = np.quantile(sums, fraction, weights=balanced_weights(truth), method="inverted_cdf")
+    # The lowest of n clips still has 1 / (n + 1) of new ones under it, which for few clips is more than `fraction`.
+    shortfall = max(0.0, 1 - fraction * (len(sums) + 1))
+    threshold -= shortfall * sums.std()
+    return replace(ensemble, familiarity_weights=weights.tolist(), familiarity_threshold=float(threshold))
 
 
 class _Loss:
-    """Log loss with every class counting the same. Platt's soft targets stop a flawless run from claiming certainty."""
+    """The log loss of logits. Platt's soft targets stop a flawless run from claiming certainty."""
 
-    def __init__(self, truth: np.ndarray, multi_label: bool) -> None:
-        self.multi_label, self._weights = multi_label, balanced_weights(truth)
-        doubt = 1 / (len(truth) + 2)
-        self._targets = truth * (1 - doubt) + doubt * (truth.mean() if multi_label else 1 / truth.shape[1])
+    def __init__(self, truth: np.ndarray, labelling: Labelling) -> None:
+        self.labelling, self._weights = labelling, labelling.loss_weights(truth)
+        smoothing = 1 / (len(truth) + 2)
+        self._targets = truth * (1 - smoothing) + smoothing * truth.mean()
 
     def __call__(self, logits: np.ndarray) -> float:
-        if self.multi_label:
-            return float((np.logaddexp(0, logits) - self._targets * logits).sum(1).mean())
-        shifted = logits - logits.max(1, keepdims=True)
-        losses = np.log(np.exp(shifted).sum(1)) - (self._targets * shifted).sum(1)
-        return float((losses * self._weights).sum())
+        return float((self.labelling.cross_entropy(logits, self._targets) * self._weights).sum())
 
 
-def _fit_temperature(owner: Member | Team, logits: np.ndarray, loss: _Loss) -> None:
-    def fit_slope(pivot: float, level: float) -> float:
-        return float(np.exp(_least(lambda power: loss((logits - pivot) * np.exp(power) + level), -3, 3)))
+def _sampled_rows(truth: np.ndarray) -> slice:
+    return slice(None, None, 1 + truth.size // _MOST_SCORES)
 
-    def fit_offset(slope: float) -> float:
-        return _least(lambda offset: loss(logits * slope + offset), -40, 40)
 
-    slope, offset = (1.0, fit_offset(1.0)) if loss.multi_label else (fit_slope(0, 0), 0.0)
-    for _ in range(3 * loss.multi_label):
-        # Turning about the middle of the doubtful scores leaves the best offset nearly where it is.
-        scores = to_scores(logits * slope + offset, True)
+def _with_best_weight(ensemble: Ensemble, index: int, logits: Sequence[np.ndarray], loss: _Loss) -> Ensemble:
+    def with_weight(log_weight: float) -> Ensemble:
+        members = list(ensemble.members)
+        members[index] = replace(members[index], weight=float(np.exp(log_weight)))
+        return replace(ensemble, members=members)
+
+    def penalised_loss(log_weight: float) -> float:
+        combined = ensemble_logits(with_weight(log_weight), logits, loss.labelling)
+        # The pull towards equal weights keeps a few clips from deciding.
+        return loss(calibrated(combined, ensemble)) + 2 * log_weight**2 / len(combined)
+
+    return with_weight(_minimise(penalised_loss, -3, 3))
+
+
+def _with_temperature(owner: Calibrated, logits: np.ndarray, loss: _Loss) -> Calibrated:
+    slope, offset = _fit_scaling(logits, loss)
+    return replace(owner, temperature=1 / slope, offset=offset)
+
+
+def _fit_scaling(logits: np.ndarray, loss: _Loss) -> tuple[float, float]:
+    """The slope and offset for which `logits * slope + offset` has the least loss."""
+
+    def best_slope(pivot: float, at_pivot: float) -> float:
+        return float(np.exp(_minimise(lambda log_slope: loss((logits - pivot) * np.exp(log_slope) + at_pivot), -3, 3)))
+
+    def best_offset(slope: float) -> float:
+        return _minimise(lambda offset: loss(logits * slope + offset), -40, 40)
+
+    if not loss.labelling.needs_offset:
+        return best_slope(0, 0), 0.0
+    slope, offset = 1.0, best_offset(1.0)
+    for _ in range(3):
+        # Changing the slope about the mean of the uncertain logits leaves the best offset nearly where it is.
+        scores = loss.labelling.to_scores(logits * slope + offset)
         pivot = float(np.average(logits, weights=scores * (1 - scores) + 1e-12))
-        slope = fit_slope(pivot, pivot * slope + offset)
-        offset = fit_offset(slope)
-    owner.temperature, owner.offset = 1 / slope, offset
+        slope = best_slope(pivot, pivot * slope + offset)
+        offset = best_offset(slope)
+    return slope, offset
 
 
-def _least(function: Callable[[float], float], low: float, high: float) -> float:
+def _minimise(function: Callable[[float], float], low: float, high: float) -> float:
     """Golden-section search for the minimum of a function that has one."""
     ratio = (5**0.5 - 1) / 2
-    inner, outer = high - ratio * (high - low), low + ratio * (high - low)
-    at_inner, at_outer = function(inner), function(outer)
+    left, right = high - ratio * (high - low), low + ratio * (high - low)
+    at_left, at_right = function(left), function(right)
     for _ in range(16):
-        if at_inner < at_outer:
-            high, outer, at_outer = outer, inner, at_inner
-            at_inner = function(inner := high - ratio * (high - low))
+        if at_left < at_right:
+            high, right, at_right = right, left, at_left
+            left = high - ratio * (high - low)
+            at_left = function(left)
         else:
-            low, inner, at_inner = inner, outer, at_outer
-            at_outer = function(outer := low + ratio * (high - low))
+            low, left, at_left = left, right, at_right
+            right = low + ratio * (high - low)
+            at_right = function(right)
     return (low + high) / 2

@@ -1,128 +1,108 @@
-"""Figures from (clips, classes) truth and scores."""
+"""Metrics from (clips, classes) truth and scores."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-Interval = tuple[float, float]
-_Z = 1.959964  # 95 %
-_BINS = 15
-_RESAMPLES = 200
+from hearabouts.evaluation.intervals import fraction_interval, loss_interval, precision_interval
+from hearabouts.labelling import Labelling, balanced_weights
+from hearabouts.model.results import Metrics
+
+_CONFIDENCE_BINS = 15
 
 
-@dataclass
-class Figures:
-    """Accuracies are fractions. Multi-label data has `mean_average_precision` in their place."""
+def compute_metrics(
+    truth: np.ndarray, scores: np.ndarray, labelling: Labelling, groups: np.ndarray | None = None
+) -> Metrics:
+    """With `groups`, a number for each clip, the accuracies and the log loss get 95 % intervals."""
+    losses = labelling.log_loss(truth, scores)
+    metrics = Metrics(
+        clips=len(truth),
+        log_loss=float(losses.mean()),
+        log_loss_interval=None if groups is None else loss_interval(losses, groups),
+    )
+    if labelling.main_metric == "accuracy":
+        return _with_accuracy(metrics, truth, scores, groups)
+    return replace(metrics, mean_average_precision=_Ranking(truth, scores).mean_precision(np.ones(len(truth))))
 
+
+def with_precision_interval(metrics: Metrics, truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Metrics:
+    """Give a mean average precision its interval. This is a step of its own because the bootstrap is slow."""
+    if metrics.mean_average_precision is None:
+        return metrics
+    interval = precision_interval(_Ranking(truth, scores).mean_precision, truth, groups)
+    return replace(metrics, mean_average_precision_interval=interval)
+
+
+def class_metrics(
+    truth: np.ndarray, scores: np.ndarray, labelling: Labelling, groups: np.ndarray, column: int
+) -> Metrics:
+    """One class's accuracy on its own clips, or its average precision over all clips."""
+    own = truth[:, column]
+    if labelling.main_metric == "accuracy":
+        return compute_metrics(truth[own], scores[own], labelling, groups[own])
+    return replace(compute_metrics(truth[:, [column]], scores[:, [column]], labelling), clips=int(own.sum()))
+
+
+def top_is_right(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each clip, whether its highest score is that of a true label."""
+    return truth[np.arange(len(truth)), scores.argmax(1)]
+
+
+class ConfidenceBin(NamedTuple):
     clips: int
-    log_loss: float
-    accuracy: float | None = None
-    macro_accuracy: float | None = None  # the mean of the classes' accuracies
-    mean_average_precision: float | None = None
-    calibration_error: float | None = None
-    accuracy_interval: Interval | None = None
-    macro_accuracy_interval: Interval | None = None
-    mean_average_precision_interval: Interval | None = None
-    log_loss_interval: Interval | None = None
-
-    @property
-    def merit(self) -> tuple[float, float]:
-        """Higher is better: the main figure, with ties broken by the log loss."""
-        return round(self.macro_accuracy or self.mean_average_precision or 0.0, 9), -self.log_loss
-
-    def to_dict(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(Figures) if getattr(self, f.name) is not None}
+    confidence: float
+    accuracy: float
 
 
-def figures(truth: np.ndarray, scores: np.ndarray, multi_label: bool, groups: np.ndarray | None = None) -> Figures:
-    """With `groups`, a number for each clip, also 95 % intervals that count a group's clips as alike."""
-    losses = clip_losses(truth, scores, multi_label)
-    result = Figures(len(truth), float(losses.mean()))
-    even = np.full(len(truth), 1 / len(truth))
-    if multi_label:
-        result.mean_average_precision = _Ranking(truth, scores).mean_precision(even)
-    else:
-        right = truth[np.arange(len(truth)), scores.argmax(1)].astype(float)
-        weights = balanced_weights(truth)
-        result.accuracy, result.macro_accuracy = float(right.mean()), round(float((right * weights).sum()), 12)
-        result.calibration_error = sum(n * abs(said - was) for n, said, was in reliability(scores.max(1), right)) / len(
-            right
-        )
-        if groups is not None:
-            result.accuracy_interval = _share_interval(right, even, groups)
-            result.macro_accuracy_interval = _share_interval(right, weights, groups)
-    if groups is not None and len(set(groups)) > 1:
-        margin = _Z * np.sqrt(_variance(losses, even, groups))
-        result.log_loss_interval = max(0.0, float(result.log_loss - margin)), float(result.log_loss + margin)
-    return result
-
-
-def clip_losses(truth: np.ndarray, scores: np.ndarray, multi_label: bool) -> np.ndarray:
-    """Minus the log of the score given to the truth; for multi-label data, the mean of that over the labels."""
-    if multi_label:
-        return -np.log(np.maximum(np.where(truth, scores, 1 - scores), 1e-15)).mean(1)
-    return -np.log(np.maximum(scores[truth], 1e-15))
-
-
-def balanced_weights(truth: np.ndarray) -> np.ndarray:
-    """Weights of clips that sum to 1 and give every class the same say. No label at all counts as a class."""
-    counts, unlabelled = np.maximum(truth.sum(0), 1), ~truth.any(1)
-    weights = np.einsum("nc,c->n", truth, 1 / counts) + unlabelled / max(unlabelled.sum(), 1)
-    return weights / weights.sum()
-
-
-def reliability(confidence: np.ndarray, right: np.ndarray, bins: int = _BINS) -> list[tuple[int, float, float]]:
-    """For each bin of confidence that has clips: their number, their mean confidence and their accuracy."""
+def reliability(confidence: np.ndarray, is_right: np.ndarray, bins: int = _CONFIDENCE_BINS) -> list[ConfidenceBin]:
+    """The bins of a reliability diagram, without the empty ones."""
     places = np.minimum((confidence * bins).astype(int), bins - 1)
     masks = (places == place for place in np.unique(places))
-    return [(int(mask.sum()), float(confidence[mask].mean()), float(right[mask].mean())) for mask in masks]
+    return [ConfidenceBin(int(m.sum()), float(confidence[m].mean()), float(is_right[m].mean())) for m in masks]
 
 
-def precision_interval(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Interval:
-    """A 95 % interval for the mean average precision, from the spread of a Bayesian bootstrap over groups."""
-    ranking, rng = _Ranking(truth, scores), np.random.default_rng(0)
-    draws = [ranking.mean_precision(rng.exponential(size=groups.max() + 1)[groups]) for _ in range(_RESAMPLES)]
-    value, margin = ranking.mean_precision(np.ones(len(truth))), _Z * float(np.std(draws))
-    return max(0.0, value - margin), min(1.0, value + margin)
+def _with_accuracy(metrics: Metrics, truth: np.ndarray, scores: np.ndarray, groups: np.ndarray | None) -> Metrics:
+    is_right = top_is_right(truth, scores).astype(float)
+    balanced = balanced_weights(truth)
+    bins = reliability(scores.max(1), is_right)
+    metrics = replace(
+        metrics,
+        accuracy=float(is_right.mean()),
+        macro_accuracy=round(float((is_right * balanced).sum()), 12),
+        calibration_error=sum(each.clips * abs(each.confidence - each.accuracy) for each in bins) / len(truth),
+    )
+    if groups is None:
+        return metrics
+    return replace(
+        metrics,
+        accuracy_interval=fraction_interval(is_right, np.full(len(truth), 1 / len(truth)), groups),
+        macro_accuracy_interval=fraction_interval(is_right, balanced, groups),
+    )
 
 
 class _Ranking:
-    """Each class's clips from the highest score down. Classes without a positive clip are left out."""
+    """Each class's clips from the highest score down. Classes without a positive clip are left out.
+
+    It sorts once, so that a bootstrap can weigh the clips anew at little cost.
+    """
 
     def __init__(self, truth: np.ndarray, scores: np.ndarray) -> None:
         self._classes = []
         for column in np.flatnonzero(truth.any(0)):
             order = np.argsort(-scores[:, column], kind="stable")
             ranked, positives = -scores[order, column], np.flatnonzero(truth[order, column])
-            ends = np.searchsorted(ranked, ranked[positives], "right") - 1  # tied clips share one threshold
-            self._classes.append(
-                (order[: ends[-1] + 1], positives, ends, np.searchsorted(positives, ends, "right") - 1)
-            )
+            # Tied clips share one threshold, so precision is read at the last of them.
+            last_tied = np.searchsorted(ranked, ranked[positives], "right") - 1
+            last_tied_positive = np.searchsorted(positives, last_tied, "right") - 1
+            self._classes.append((order[: last_tied[-1] + 1], positives, last_tied, last_tied_positive))
 
     def mean_precision(self, weights: np.ndarray) -> float:
-        values = []
-        for order, positives, ends, found in self._classes:
+        averages = []
+        for order, positives, last_tied, last_tied_positive in self._classes:
             ranked = weights[order]
             hits = ranked[positives]
-            values.append((hits * hits.cumsum()[found] / ranked.cumsum()[ends]).sum() / hits.sum())
-        return float(np.mean(values)) if values else 0.0
-
-
-def _variance(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> float:
-    """The variance of a weighted mean when only the groups are independent."""
-    count = len(set(groups))
-    sums = np.bincount(groups, weights * (values - (weights * values).sum()))
-    return float(np.square(sums).sum() * count / max(count - 1, 1))
-
-
-def _share_interval(right: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Interval:
-    """Wilson's interval, at the number of independent clips that would give the variance seen between groups."""
-    share = min(1.0, float((weights * right).sum()))
-    most, fewest = 1 / np.square(weights).sum(), 1 / np.square(np.bincount(groups, weights)).sum()
-    variance = _variance(right, weights, groups)
-    count = float(np.clip(share * (1 - share) / variance, fewest, most) if variance > 1e-12 else fewest)
-    centre = share + _Z**2 / (2 * count)
-    margin = _Z * (share * (1 - share) / count + _Z**2 / (4 * count**2)) ** 0.5
-    scale = 1 + _Z**2 / count
-    return max(0.0, min(share, (centre - margin) / scale)), min(1.0, max(share, (centre + margin) / scale))
+            precisions = hits.cumsum()[last_tied_positive] / ranked.cumsum()[last_tied]
+            averages.append((hits * precisions).sum() / hits.sum())
+        return float(np.mean(averages)) if averages else 0.0

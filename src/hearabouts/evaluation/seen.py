@@ -1,57 +1,97 @@
-"""Remembering which clips and groups a model has seen, and recognising them later."""
+"""Recording which audio and which groups a model has seen, and recognising them later."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hearabouts.data.cache import Sound
 from hearabouts.data.clips import Clip
+from hearabouts.data.fingerprints import FINGERPRINT_DIGITS, Coverage, Excerpt
+from hearabouts.data.fingerprints_format1 import Format1Prints, format1_prints
+from hearabouts.data.sounds import Sound, coverage_of
+from hearabouts.errors import AudioError, some
+from hearabouts.machine import cpu_count, map_ahead
 from hearabouts.model.card import Seen
+from hearabouts.progress import Progress, log
 from hearabouts.storage import digest
 
-_SAMPLE_BYTES = 1 << 16
+_NO_PRINTS = Format1Prints([], "")
 
 
-def seen_in(sounds: Sequence[Sound], selected_on_test: Sequence[Sound] = ()) -> Seen:
-    recording = cache(_recording_print)
+def record_seen(sounds: Sequence[Sound], selected_on_test: Sequence[Sound] = ()) -> Seen:
+    """This reads no file, since the recordings may have been unplugged after they were decoded."""
     return Seen(
-        " ".join(sound.fingerprint for sound in sounds),
-        " ".join({each for sound in sounds for each in _group_prints(sound.clip, [sound.clip.group], recording)}),
-        " ".join(sound.fingerprint for sound in selected_on_test),
+        clips=str(coverage_of(sounds)),
+        groups=" ".join(sorted(_name_digests(*{sound.clip.group for sound in sounds}))),
+        selected_on_test=str(coverage_of(selected_on_test)),
     )
 
 
-def without_clips(sounds: Sequence[Sound], fingerprints: str) -> list[Sound]:
-    seen = set(fingerprints.split())
-    return [sound for sound in sounds if sound.fingerprint not in seen]
+class SeenIndex:
+    """Tells which sounds a model has met. Each method keeps the order of the sounds that it is given."""
+
+    def __init__(self, seen: Seen) -> None:
+        self._seen = seen
+        self._clips = Coverage.parse(seen.clips)
+        self._groups = set(seen.groups.split())
+        self._format_1: dict[Clip, Format1Prints] = {}
+
+    def unseen(self, sounds: Sequence[Sound]) -> list[Sound]:
+        """Those that share no audio with what the model learnt from."""
+        return self._outside(self._clips, sounds)
+
+    def not_selected_on(self, sounds: Sequence[Sound]) -> list[Sound]:
+        """Those that share no audio with test clips on which its checkpoints were chosen."""
+        if not self._seen.selected_on_test:
+            return list(sounds)
+        return self._outside(Coverage.parse(self._seen.selected_on_test), sounds)
+
+    def unrelated(self, sounds: Sequence[Sound]) -> list[Sound]:
+        """Those from no group and no recording that the model has seen.
+
+        A recorder's day counts as a group even if these clips alone have too few days to be grouped by.
+        """
+        self._read_format_1(sounds)
+
+        def is_related(sound: Sound) -> bool:
+            names = {*_name_digests(sound.clip.group, sound.clip.day), self._format_1.get(sound.clip, _NO_PRINTS).file}
+            return not self._groups.isdisjoint(names) or self._clips.shares_recording(self._excerpts(sound))
+
+        return [sound for sound in sounds if not is_related(sound)]
+
+    def _outside(self, coverage: Coverage, sounds: Sequence[Sound]) -> list[Sound]:
+        self._read_format_1(sounds)
+        return [sound for sound in sounds if not coverage.overlaps(self._excerpts(sound))]
+
+    def _excerpts(self, sound: Sound) -> list[Excerpt]:
+        return [*sound.excerpts, *self._format_1.get(sound.clip, _NO_PRINTS).excerpts]
+
+    def _read_format_1(self, sounds: Sequence[Sound]) -> None:
+        """Compute the older fingerprints that are lacking. They need the recordings themselves."""
+        if not self._seen.format_1:
+            return
+        by_file: dict[Path, list[Clip]] = defaultdict(list)
+        for clip in dict.fromkeys(sound.clip for sound in sounds if sound.clip not in self._format_1):
+            by_file[clip.path].append(clip)
+        unreadable = []
+        with ThreadPoolExecutor(cpu_count()) as pool, Progress("Recognising clips", len(by_file)) as progress:
+            found = map_ahead(pool, _prints_if_readable, by_file.values(), 4 * cpu_count())
+            for (path, clips), prints in zip(by_file.items(), found, strict=True):
+                self._format_1 |= prints or dict.fromkeys(clips, _NO_PRINTS)
+                if not prints:
+                    unreadable.append(path)
+                progress.advance()
+        if unreadable:
+            log.warning("Could not read %s again, to check whether the model has seen them.", some(unreadable, 3))
 
 
-def without_groups(sounds: Sequence[Sound], fingerprints: str) -> list[Sound]:
-    """A recorder's day counts here even if these clips alone have too few days to be grouped by."""
-    seen, recording = set(fingerprints.split()), cache(_recording_print)
-    return [s for s in sounds if seen.isdisjoint(_group_prints(s.clip, [s.clip.group, s.clip.day], recording))]
+def _prints_if_readable(clips: list[Clip]) -> dict[Clip, Format1Prints] | None:
+    try:
+        return format1_prints(clips)
+    except (OSError, AudioError):
+        return None
 
 
-def heard_whole(sounds: Sequence[Sound]) -> Seen:
-    """Unlabelled recordings. A stretch of one that is labelled later has been seen too."""
-    return Seen.union([seen_in(sounds), Seen(groups=" ".join(_recording_print(sound.clip.path) for sound in sounds))])
-
-
-def without_recordings(sounds: Sequence[Sound], others: Sequence[Sound]) -> list[Sound]:
-    """Leave out the files that one of `others` is a stretch of, under any name."""
-    paths = {other.clip.path for other in others if other.clip.span} if sounds else set()
-    theirs = set(map(_recording_print, paths))
-    return [sound for sound in sounds if not theirs or _recording_print(sound.clip.path) not in theirs]
-
-
-def _group_prints(clip: Clip, names: list[str], recording: Callable[[Path], str]) -> list[str]:
-    return [*(digest(name)[:16] for name in names if name), *([recording(clip.path)] if clip.span else [])]
-
-
-def _recording_print(path: Path) -> str:
-    """From a file's start and middle. Its name would not do: recorders on one schedule all write the same names."""
-    with path.open("rb") as file:
-        start = file.read(_SAMPLE_BYTES)
-        file.seek(path.stat().st_size // 2)
-        return hashlib.sha256(start + file.read(_SAMPLE_BYTES)).hexdigest()[:16]
+def _name_digests(*names: str) -> set[str]:
+    """Each name as it is written and in lower case, so that `Park` and `park` match. A card holds no name itself."""
+    return {digest(spelling)[:FINGERPRINT_DIGITS] for name in names if name for spelling in (name, name.casefold())}

@@ -1,59 +1,93 @@
 """What a model folder says about its training, as text."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from hearabouts.errors import some
-from hearabouts.evaluation.results import figures_table, headline, remarks
+from hearabouts.evaluation.describe import headline, member_rows, metrics_table, remarks
 from hearabouts.model.card import Card
-from hearabouts.text import counted, one_line, table
+from hearabouts.model.results import Results
+from hearabouts.text import counted, kilohertz, one_line, table
 
-NO_FIGURE = (
-    "No test clips are new to the teacher, so the student has no figure. "
-    "For one, use a teacher that kept test clips back: not refitted, and not selected on them."
+NO_RESULT = (
+    "No test clips are new to the teacher, so the student could not be measured. "
+    "To measure it, use a teacher that kept test clips back: not refitted, and not selected on them."
 )
+_FEW_CLIPS = 200  # with fewer training clips, the test clips are worth learning from too
 
 
-def summary(card: Card) -> str:
+def summary(card: Card, by_member: bool = False) -> str:
+    parts = [one_line(_outline(card)), _members(card), *map(one_line, _origin(card)), *_tables(card, by_member)]
+    return "\n\n".join([*parts, "\n".join(map(one_line, _notes(card)))]).rstrip()
+
+
+def _outline(card: Card) -> str:
+    several = ", several a clip" if card.multi_label else ""
+    return f"{len(card.labels)} labels{several}: {some(card.labels, 12)}. Sample rate {kilohertz(card.sample_rate)}."
+
+
+def _members(card: Card) -> str:
     rows = [
-        [m.name, f"{m.parameters:,}", f"{m.max_window_s:g} s", m.start or "random", ", ".join(m.precisions)]
+        (m.name, f"{m.parameters:,}", f"{m.max_window_s:g} s", m.start or "none", ", ".join(m.precisions))
         for m in card.members
     ]
-    parts = [
-        one_line(f"{len(card.labels)} labels{', several a clip' * card.multi_label}: {some(card.labels, 12)}."),
-        table([["member", "parameters", "window", "start weights", "precisions"], *rows]),
-    ]
+    if len(rows) > 1:
+        return table([("member", "parameters", "window", "pretrained weights", "precisions"), *rows])
+    name, parameters, window, weights, precisions = rows[0]
+    return one_line(f"{name}: {parameters} parameters; window {window}; pretrained weights: {weights}; {precisions}.")
+
+
+def _origin(card: Card) -> Iterator[str]:
     training = card.training
-    if "teacher" in training:
-        extra = training["clips"]["unlabelled"]
-        also = f", also on {counted(extra, 'unlabelled recording')}" * bool(extra)
-        parts.append(one_line(f"Taught by the model {training['teacher']}{also}."))
-    if "parents" in training:
-        parts.append(f"The mean of the models {some(training['parents'])}. Measure it with `hearabouts evaluate`.")
-    elif "test" not in training:
-        lack = "There were no test clips, so the accuracy could not be measured. Add clips or groups."
-        parts.append(NO_FIGURE if "teacher" in training and card.recipe["test_share"] else lack)
-    elif any(training["test"]["epochs"].values()) and card.recipe["checkpoints"] != "last":
+    if training.teacher is not None:
+        unlabelled = training.clips.unlabelled
+        also = f", also on {counted(unlabelled, 'unlabelled recording')}" if unlabelled else ""
+        yield f"Taught by the model {training.teacher}{also}."
+    if training.parents:
+        yield f"The mean of the models {some(training.parents)}. Measure it with `hearabouts evaluate`."
+    elif training.test is None and training.teacher is not None and card.recipe.get("test_share"):
+        yield NO_RESULT
+    elif training.test is None:
+        yield "There were no test clips, so the accuracy could not be measured. Add clips or groups."
+
+
+def _tables(card: Card, by_member: bool) -> Iterator[str]:
+    training = card.training
+    if training.test is None:
+        return
+    searched_members = [member for member in card.members if member.epoch]
+    # The search may have dropped members, which the first table still has.
+    was_searched = card.recipe.get("checkpoints") == "combination" and (len(searched_members) > 1 or training.each_best)
+    if was_searched:
         chosen = f"chosen on {card.recipe['select_on']} clips"
-        parts.append(_figures(f"Best checkpoint of each member, {chosen}", training.get("each_best", training["test"])))
-        if card.recipe["checkpoints"] == "combination":
-            parts.append(_figures(f"Best combination of checkpoints, {chosen} (saved)", training["test"]))
-    else:
-        parts.append(_figures("Test clips", training["test"]))
-    notes = [headline(training["test"]), *remarks(training["test"])] if "test" in training else list(card.caveats)
-    if card.recipe.get("calibrate") and not training.get("calibrated"):
-        notes.append("There were too few clips to calibrate the scores.")
-    if card.recipe.get("unsure_share") and not card.ensemble[0].familiarity_weights:
-        notes.append(
-            "There were too few clips to learn what is unlike them, so only --min-score marks sounds as unsure."
+        scorer = ", scored by torch in float32" if training.best_combination else ""
+        yield _table(f"Best checkpoint of each member, {chosen}{scorer}", training.each_best or training.test)
+        yield _table(
+            f"Best combination of checkpoints (saved), {chosen}{scorer}", training.best_combination or training.test
         )
-    notes += (f"Left out as {why}: {training[why]}." for why in ("silent", "unreadable") if training.get(why))
-    return "\n\n".join([*parts, "\n".join(map(one_line, notes))]).rstrip()
+    if by_member and (training.best_combination or not was_searched):
+        yield _table("The saved model on the test clips", training.test)
 
 
-def _figures(title: str, plain: Mapping[str, Any]) -> str:
-    rows = {
-        f"{name} (epoch {epoch})" if (epoch := plain["epochs"][name]) else name: row
-        for name, row in plain["members"].items()
-    }
-    return f"{title}{' (optimistic)' * plain['optimistic']}:\n{figures_table('member', rows | {'ensemble': plain})}"
+def _table(title: str, results: Results) -> str:
+    mark = " (optimistic)" if results.optimistic else ""
+    return f"{title}{mark}:\n{metrics_table('member', member_rows(results))}"
+
+
+def _notes(card: Card) -> Iterator[str]:
+    training = card.training
+    if training.test is None:
+        yield from card.caveats
+    else:
+        yield headline(training.test)
+        yield from remarks(training.test)
+        if training.clips.train < _FEW_CLIPS and not training.refit:
+            test_clips = counted(training.clips.test, "test clip")
+            yield f"With so few clips, --refit may help: the model would also learn from the {test_clips}."
+    if card.recipe.get("calibrate") and not training.calibrated:
+        yield "There were too few clips to calibrate the scores."
+    if card.recipe.get("unsure_share") and not card.ensemble[0].familiarity_weights:
+        yield "There were too few clips to learn what is unlike them, so only --min-score marks sounds as unsure."
+    if training.silent:
+        yield f"Left out as silent: {training.silent}."
+    if training.unreadable:
+        yield f"Left out as unreadable: {training.unreadable}."

@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from hearabouts.audio import SAMPLE_RATE
+from hearabouts.audio.check_signal import check_signal
 from hearabouts.audio.windows import split_windows
 from hearabouts.inference.runtimes import open_runner
-from hearabouts.inference.signal import probe
 from hearabouts.model.card import Member
 from hearabouts.model.graphs import needed_nodes
 
@@ -20,7 +18,7 @@ _PRODUCTS = ("Conv", "Gemm", "MatMul")
 _VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "DequantizeLinear")  # they need no new memory
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cost:
     """For one clip. The network is all but a fixed spectrogram: a learnt front end belongs to it."""
 
@@ -32,28 +30,34 @@ class Cost:
     @classmethod
     def total(cls, costs: list["Cost"]) -> "Cost":
         """Of members that run in turn."""
-        *sums, peaks = zip(*(vars(cost).values() for cost in costs), strict=True)
-        network_bytes, network_macs, macs = map(sum, sums)
-        return cls(network_bytes, network_macs, macs, max(peaks))
+        return cls(
+            network_bytes=sum(cost.network_bytes for cost in costs),
+            network_macs=sum(cost.network_macs for cost in costs),
+            macs=sum(cost.macs for cost in costs),
+            activation_bytes=max(cost.activation_bytes for cost in costs),
+        )
 
 
-def cost_of(member: Member, path: Path, size: int = SAMPLE_RATE) -> Cost:
-    """Of a clip of `size` samples, in the windows that the member would hear it in, one at a time."""
-    windows = split_windows(probe(size)[0], *member.window)
-    model = onnx.load(path)
-    graph, shapes = model.graph, _shapes(model, windows[0][0])
-    front = needed_nodes(graph, "waveform", ["features"]) if member.has_spectrogram else []
+def cost_of(member: Member, graph: bytes, sample_rate: int, seconds: float = 1.0) -> Cost:
+    """The cost of one clip, in the windows that the member would cut it into, one at a time."""
+    windows = split_windows(check_signal(round(seconds * sample_rate))[0], member.window(sample_rate))
+    model = onnx.load_from_string(graph)
+    return _cost(model.graph, _shapes(model, windows[0].samples), member, len(windows))
+
+
+def _cost(graph: onnx.GraphProto, shapes: dict[str, list[int]], member: Member, windows: int) -> Cost:
+    front = needed_nodes(graph, "waveform", ["features"]) if member.front_end == "spectrogram" else []
     outputs = {node.output[0] for node in front}
     network = [node for node in graph.node if node.output[0] not in outputs]
     used = {name for node in network for name in node.input}
     stored = [tensor for tensor in graph.initializer if tensor.name in used]
     stored += (a.t for node in network if node.op_type == "Constant" for a in node.attribute if a.HasField("t"))
-    network_macs, front_macs = (len(windows) * sum(_macs(n, shapes) for n in nodes) for nodes in (network, front))
+    network_macs = windows * sum(_macs(node, shapes) for node in network)
     return Cost(
-        sum(math.prod(t.dims) * helper.tensor_dtype_to_np_dtype(t.data_type).itemsize for t in stored),
-        network_macs,
-        network_macs + front_macs,
-        _peak(graph, shapes),
+        network_bytes=sum(math.prod(t.dims) * helper.tensor_dtype_to_np_dtype(t.data_type).itemsize for t in stored),
+        network_macs=network_macs,
+        macs=network_macs + windows * sum(_macs(node, shapes) for node in front),
+        activation_bytes=_peak(graph, shapes),
     )
 
 
