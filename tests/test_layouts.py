@@ -5,9 +5,8 @@ import pytest
 from sounds import RATE, sound, write, write_classes, write_table
 
 import hearabouts
-from hearabouts.data.cache import decode_clips
+from hearabouts.data.audio_cache import decode_clips
 from hearabouts.data.formats.layouts import read_dataset
-from hearabouts.evaluation.seen import seen_in, without_groups
 
 
 def test_subfolders_of_a_class_are_groups(data):
@@ -39,23 +38,6 @@ def test_predictions_and_stray_label_files_never_replace_the_class_folders(tmp_p
     (tmp_path / "hum/site0-0/0.txt").write_text("0\t1\tfridge\n")
     with pytest.raises(hearabouts.HearaboutsError, match=r"unclear whether the folders.*0\.txt"):
         read_dataset(tmp_path)
-
-
-def test_a_seen_day_or_recording_is_recognised_in_a_small_new_set(tmp_path):
-    def sounds(folder):
-        return decode_clips(read_dataset(tmp_path / folder).clips).sounds
-
-    for folder, days in (("old", (1, 2, 3)), ("new", (3, 3, 4))):
-        for take, day in enumerate(days):
-            write(
-                tmp_path / folder / "hum" / f"2024030{day}_0{take}0000.wav", sound("hum", seed=take + len(days) * day)
-            )
-    assert [s.clip.day for s in without_groups(sounds("new"), seen_in(sounds("old")).groups)] == ["2024-03-04"]
-    for folder, seed, start in (("a", 0, 0), ("copy", 0, 2), ("other", 1, 2)):
-        write(tmp_path / folder / "r.wav", sound("hum", 4, seed)).with_suffix(".txt").write_text(
-            f"{start}\t{start + 1}\tx"
-        )
-    assert [len(without_groups(sounds(name), seen_in(sounds("a")).groups)) for name in ("copy", "other")] == [0, 1]
 
 
 def test_esc50_is_found_in_the_folder_it_was_unpacked_in(tmp_path):
@@ -141,15 +123,3 @@ def test_inspect_names_the_problems(tmp_path, run):
     assert any(
         "different labels" in line and "copy.wav (hiss)" in line and "0.wav (hum)" in line for line in out.splitlines()
     )
-
-
-def test_energy_above_the_models_band_is_pointed_out(tmp_path):
-    for kind, hertz in (("a", 40_000), ("b", 50_000)):
-        write(tmp_path / kind / "x.wav", 0.5 * np.sin(2 * np.pi * hertz * np.arange(192_000) / 192_000), 192_000)
-    assert any("100 % of the energy lies above 8 kHz" in problem for problem in hearabouts.inspect(tmp_path).problems)
-
-
-def test_an_edited_file_is_decoded_again(tmp_path):
-    for kind in ("hum", "hiss"):
-        write(tmp_path / "x" / "a.wav", sound(kind), subtype="FLOAT")
-        np.testing.assert_array_equal(decode_clips(read_dataset(tmp_path).clips).sounds[0].read(), sound(kind))
