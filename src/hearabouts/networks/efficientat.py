@@ -222,7 +222,8 @@ class MobileNetV3(Backbone):
 
 
 def _time_statistics(maps: Tensor) -> Tensor:
-    frames = maps.mean(2).float()
+    # Runtimes pool several times as fast as they take a mean over an inner axis.
+    frames = functional.avg_pool2d(maps, (int(maps.shape[2]), 1)).flatten(2).float()
     return torch.cat([*mean_and_deviation(frames, 2), frames.amax(2)], 1)
 
 

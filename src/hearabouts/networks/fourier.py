@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_BAND_GROUPS = 4
+
 
 class FactoredFourier:
     """A transform in the two stages of Cooley and Tukey, which need a tenth of one matrix's products, or fewer.
@@ -32,10 +34,17 @@ class FactoredFourier:
         self.second = torch.cat([torch.cat([cosine, -sine], 2), torch.cat([sine, cosine], 2)], 1)
         self.first_bins = len(first_bins)
 
-        # The bins come out of order, some as their mirror image and a few twice. The filters are arranged to match.
+        # The bins come out of order, and half of them as their mirror image, which has the same power.
         bins = torch.minimum(bins, fft_size - bins).flatten()
-        self.filters = filters[:, bins] / bins.bincount()[bins]
-        self.bins = len(bins)
+        self.outputs = len(bins)
+        positions = {number: position for position, number in enumerate(bins.tolist())}
+        position_of_bin = torch.tensor([positions[number] for number in range(filters.shape[1])])
+        # Neighbouring bands cover only a few bins, so a product for each group of them skips most of the zeros.
+        self.band_groups = []
+        for group in filters.chunk(_BAND_GROUPS):
+            used = group.any(0)
+            used[0] = True  # runtimes cannot all multiply empty matrices, which empty bands would give
+            self.band_groups.append((group[:, used], position_of_bin[used]))
 
     def frames(self, waveform: Tensor) -> Tensor:
         """Cut (batch, samples) into (batch, window, frames), by joining consecutive hops."""
@@ -53,7 +62,8 @@ class FactoredFourier:
         partial = self.first @ (frames * self.window).reshape(batch, self.filled_rows, -1)
         spectrum = self.second @ partial.reshape(batch, self.first_bins, 2 * self.columns, -1)
         real, imaginary = (spectrum * spectrum).split(self.columns, 2)
-        return self.filters @ (real + imaginary).reshape(batch, self.bins, -1)
+        power = (real + imaginary).reshape(batch, self.outputs, -1)
+        return torch.cat([filters @ power.index_select(1, rows) for filters, rows in self.band_groups], 1)
 
 
 def _roots_of_unity(powers: Tensor, size: int) -> tuple[Tensor, Tensor]:
