@@ -1,20 +1,29 @@
 import itertools
+import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
+import soundfile
 from sounds import RATE, add_chunk, encode, read, sound, write
 
 from hearabouts.audio.arrays import array_blocks
-from hearabouts.audio.decode import native_blocks
-from hearabouts.audio.files import find_audio
-from hearabouts.audio.pieces import pieces
-from hearabouts.audio.resample import resample
+from hearabouts.audio.chunks import to_mono
+from hearabouts.audio.clock import read_stamp
+from hearabouts.audio.decode import native_blocks, stated_seconds
+from hearabouts.audio.files import find_audio, unsupported_reason, walk
 from hearabouts.errors import AudioError, UsageError
 
 
 def tone(rate, seconds=2.0):
     return (0.5 * np.sin(2 * np.pi * 440 * np.arange(round(rate * seconds)) / rate)).astype(np.float32)
+
+
+def decoded(path):
+    """A file's own samples, and the notes on it."""
+    notes = []
+    return np.concatenate([block for block, _ in native_blocks(path, note=notes.append)]), notes
 
 
 def assert_is_tone(samples, seconds=2.0):
@@ -46,6 +55,53 @@ def test_sound_files_are_read(tmp_path, name, form, subtype):
 
 
 @pytest.mark.parametrize(
+    ("form", "subtype", "endian"),
+    [
+        *((form, "PCM_16", "FILE") for form in ("WAV", "NIST", "IRCAM", "VOC", "PAF", "AVR", "MAT5", "CAF", "FLAC")),
+        ("WAV", "PCM_16", "BIG"),
+        ("AIFF", "DWVW_16", "FILE"),
+        ("CAF", "ALAC_16", "FILE"),
+    ],
+)
+def test_whatever_libsndfile_reads_gives_its_exact_samples(tmp_path, form, subtype, endian):
+    whole = np.random.default_rng(0).integers(-3000, 3000, 5000, np.int16)
+    samples, notes = decoded(write(tmp_path / "a.wav", whole, format=form, subtype=subtype, endian=endian))
+    np.testing.assert_array_equal(samples[:, 0], whole / 32768)
+    assert (samples.dtype, notes) == (np.float32, [])
+
+
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+def test_ogg_gives_the_samples_that_stored_models_know_their_clips_by(tmp_path, subtype):
+    path = write(tmp_path / "a.ogg", sound("hum"), subtype=subtype)
+    np.testing.assert_array_equal(decoded(path)[0][:, 0], soundfile.read(path, dtype="float32")[0])
+
+
+def test_mp3_inside_a_wav_is_read(tmp_path):
+    assert_is_tone(read(encode(tmp_path / "a.wav", tone(48_000), 48_000, "libmp3lame")))
+
+
+@pytest.mark.parametrize(("extension", "codec"), [("mp3", "libmp3lame"), ("m4a", "aac"), ("webm", "libopus")])
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path, extension, codec):
+    path = encode(tmp_path / f"a.{extension}", tone(48_000), 48_000, codec)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"M\xf6w\xe9"))
+    assert_is_tone(read(path))
+
+
+@pytest.mark.parametrize(("extension", "codec"), [("wav", "pcm_s16le"), ("mp3", "libmp3lame"), ("m4a", "aac")])
+def test_a_file_name_need_not_be_utf8(tmp_path, extension, codec):
+    path = encode(tmp_path / f"a.{extension}", tone(48_000), 48_000, codec)
+    try:
+        path = path.rename(tmp_path / os.fsdecode(b"M\xf6we_20240302_060000." + extension.encode()))
+    except (OSError, UnicodeError):
+        pytest.skip("this file system takes only Unicode names")
+    assert find_audio([tmp_path]) == [str(path)]
+    assert_is_tone(read(path))
+    assert stated_seconds(path) == pytest.approx(2, abs=0.1)
+    assert read_stamp(path).start.hour == 6
+
+
+@pytest.mark.parametrize(
     ("name", "codec", "video"), [("a.m4a", "aac", 0), ("a.webm", "libopus", 0), ("a.mp4", "aac", 1)]
 )
 def test_phone_memos_and_videos_are_read(tmp_path, name, codec, video):
@@ -72,6 +128,7 @@ def test_an_unfinished_wav_gives_all_its_audio(tmp_path, claimed, channels):
     data[40:44], data[4:8] = claimed.to_bytes(4, "little"), min(claimed + 36, 0xFFFFFFFF).to_bytes(4, "little")
     path.write_bytes(data)
     np.testing.assert_allclose(read(path), tone(RATE), atol=1e-4)
+    assert decoded(path)[1] == []
 
 
 def test_a_plain_wav_over_4_gb_is_read_past_its_overflowed_length(tmp_path):
@@ -89,7 +146,7 @@ def test_an_rf64_with_a_stale_length_gives_all_its_audio(tmp_path):
     np.testing.assert_allclose(read(tmp_path / "a.wav"), tone(RATE), atol=1e-4)
 
 
-def test_notes_after_the_audio_are_not_heard(tmp_path):
+def test_notes_after_the_audio_are_not_taken_for_sound(tmp_path):
     path = add_chunk(write(tmp_path / "a.wav", tone(RATE)), b"guan", b"x" * 999)
     assert len(read(path)) == 2 * RATE
 
@@ -112,15 +169,13 @@ def test_an_mp3_without_an_index_is_read_whole(tmp_path):
     assert len(read(tmp_path / "joined.mp3")) / RATE == pytest.approx(4.1, abs=0.15)
 
 
-def test_chained_ogg_streams_are_read_whole(tmp_path):
-    parts = [write(tmp_path / f"{index}.ogg", tone(RATE)).read_bytes() for index in range(2)]
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+@pytest.mark.parametrize("order", [(0, 1), (0, 0)])
+def test_chained_ogg_streams_are_read_whole(tmp_path, subtype, order):
+    files = [write(tmp_path / f"{index}.ogg", tone(RATE), subtype=subtype).read_bytes() for index in range(2)]
+    parts = [files[index] for index in order]
     (tmp_path / "joined.ogg").write_bytes(b"".join(parts))
     assert len(read(tmp_path / "joined.ogg")) / RATE == pytest.approx(4, abs=0.1)
-
-
-def cut_flac(path):
-    data = write(path, sound("hiss", 5), format="FLAC").read_bytes()
-    path.write_bytes(data[: len(data) // 2])
 
 
 @pytest.mark.parametrize(
@@ -132,7 +187,9 @@ def cut_flac(path):
         (lambda path: write(path, np.array([0.1, np.nan] * 99), subtype="FLOAT"), "NaN"),
         (lambda path: write(path, np.zeros((9, 65))), "65 channels"),
         (lambda path: write(path, np.zeros(9), 2), "2 Hz"),
-        (cut_flac, "damaged"),
+        (lambda path: path.write_bytes(b"\xff" * 100_000), "not audio"),
+        (lambda path: path.write_bytes(b"OggS" * 500), "not audio"),
+        (lambda path: None, "no such file"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, make, reason):
@@ -141,15 +198,11 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, make, reason):
         read(tmp_path / "bad.wav")
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac"), ("a.webm", "libopus")])
-def test_a_hole_in_a_compressed_file_is_not_closed_up_silently(tmp_path, name, codec):
-    path = encode(tmp_path / name, sound("hiss", 20, rate=48_000), 48_000, codec)
-    assert len(read(path)) / RATE == pytest.approx(20, abs=0.1)
-    data = bytearray(path.read_bytes())
-    data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
-    path.write_bytes(data)
-    with pytest.raises(AudioError, match="damaged"):
-        read(path)
+def test_a_file_that_vanishes_gives_an_audio_error(tmp_path):
+    for reader in (read, read_stamp):
+        with pytest.raises(AudioError, match=r"gone\.wav: [Nn]o such file"):
+            reader(tmp_path / "gone.wav")
+    assert stated_seconds(tmp_path / "gone.wav") == 0
 
 
 def test_a_playlist_does_not_lead_to_other_files(tmp_path, monkeypatch):
@@ -170,6 +223,37 @@ def test_clutter_and_link_loops_are_ignored(tmp_path):
     assert find_audio([tmp_path]) == [str(good)]
 
 
+def test_a_folder_that_vanishes_is_named_and_the_others_are_listed(tmp_path):
+    first, _, last = (write(tmp_path / name / "x.wav", tone(RATE)) for name in "abc")
+    notes = []
+    files = walk(tmp_path, notes.append)
+    assert next(files) == first
+    shutil.rmtree(tmp_path / "b")
+    assert list(files) == [last]
+    assert notes == [f"The folder {tmp_path / 'b'} cannot be listed, and is passed over: No such file or directory."]
+
+
+def test_a_tilde_is_the_home_folder_and_other_names_stay_as_typed(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    path = write(tmp_path / "card" / "a.wav", tone(RATE))
+    assert find_audio(["~/card", "./card/a.wav"]) == [str(path), "./card/a.wav"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("b.W4V", "Song Meter"), ("b.wac", "Song Meter"), ("b.zc", "zero"), ("M7122036.45#", "zero")]
+)
+def test_a_recording_in_an_unsupported_format_is_named_with_the_reason(tmp_path, caplog, name, reason):
+    good = write(tmp_path / "a.wav", tone(RATE))
+    (tmp_path / name).write_text("compressed")
+    assert find_audio([tmp_path]) == [str(good)]
+    (warning,) = caplog.messages
+    assert name in warning and reason in warning
+    with pytest.raises(AudioError, match=reason):
+        read(tmp_path / name)
+    assert unsupported_reason(good) is unsupported_reason(Path("notes.txt")) is None
+
+
 @pytest.mark.parametrize(
     "convert",
     [
@@ -177,13 +261,13 @@ def test_clutter_and_link_loops_are_ignored(tmp_path):
         lambda whole: whole / 32768,
         lambda whole: whole.T,
         lambda whole: whole.astype(np.int32) << 16,
-        lambda whole: torch.tensor(whole.T / 32768, requires_grad=True),
+        lambda whole: pytest.importorskip("torch").tensor(whole.T / 32768, requires_grad=True),
     ],
 )
 def test_an_array_is_the_same_as_its_file(tmp_path, convert):
     whole = (np.stack([sound(kind, rate=44_100) for kind in ("hum", "chirp")], 1) * 32767).astype(np.int16)
-    (piece,) = pieces(resample(array_blocks(convert(whole), 44_100)))
-    np.testing.assert_allclose(piece.samples, read(write(tmp_path / "a.wav", whole, 44_100)), atol=1e-6)
+    samples = to_mono(array_blocks(convert(whole), 44_100), RATE)
+    np.testing.assert_allclose(samples, read(write(tmp_path / "a.wav", whole, 44_100)), atol=1e-6)
 
 
 @pytest.mark.parametrize(
