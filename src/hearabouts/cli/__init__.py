@@ -1,20 +1,23 @@
-"""The `hearabouts` command. It parses, calls the library and shows the answer."""
+"""The `hearabouts` command. It parses, calls the library and shows the answer.
 
-import io
+Each command imports the library inside its function, so that the others start fast.
+"""
+
 import logging
 import sys
 
 import click
 
-from hearabouts.cli import learning, research, using
-from hearabouts.cli.console import Console, speaks
+from hearabouts.cli import data, evaluate, export, predict, serve, train
+from hearabouts.cli.console import Console, is_first_process
+from hearabouts.cli.stdout import named_stdout
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.progress import log
 from hearabouts.version import __version__
 
 
 @click.group(
-    commands=[*learning.COMMANDS, *using.COMMANDS, *research.COMMANDS],
+    commands=[command for family in (data, evaluate, export, predict, serve, train) for command in family.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)
@@ -28,16 +31,17 @@ def hearabouts() -> None:
 
 def main(args: list[str] | None = None) -> None:
     """Exit status: 0 done, 1 failed or some files failed, 2 wrong call."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-    console, level = Console(), log.level
+    console, level = Console(sys.stderr), log.level
     log.addHandler(console)
-    log.setLevel(logging.INFO if speaks() else logging.ERROR)
+    log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
     try:
-        hearabouts.main(args, "hearabouts")
+        with named_stdout():
+            hearabouts.main(args, "hearabouts")
     except HearaboutsError as error:
         log.error("%s", error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        sys.exit(1)
     except OSError as error:
         log.error("%s%s.", f"{error.filename}: " if error.filename else "", error.strerror or error)
         sys.exit(1)

@@ -2,46 +2,75 @@
 
 import logging
 import os
-import shutil
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
 
+from hearabouts.progress import Progress, log
 from hearabouts.text import one_line
 
-_QUIET_S = 15  # between lines of progress in a log file
+if TYPE_CHECKING:
+    from hearabouts.cli.bars import Bars
+
+_LOG_EVERY_S = 15
+_PREFIXES = {logging.ERROR: "Error: ", logging.WARNING: "Note: "}
 
 
-def speaks() -> bool:
-    """Under torchrun, the first process speaks for all."""
+def is_first_process() -> bool:
+    """Under torchrun, the first process prints for all."""
     return os.environ.get("RANK", "0") == "0"
 
 
 class Console(logging.Handler):
-    """On a terminal, progress rewrites one line. In a log, it gets a line now and then."""
+    """On a terminal, progress is a bar. In a log, it gets a line now and then."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: TextIO) -> None:
         super().__init__()
-        self._live = sys.stderr.isatty()
-        self._open_line, self._last = False, 0.0
+        self._stream = stream
+        self._draws_bars = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._bars: Bars | None = None
+        self._last_line_at = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = one_line(record.getMessage())
-        self._clear()
-        if not hasattr(record, "progress"):
-            prefix = {logging.ERROR: "Error: ", logging.WARNING: "Note: "}.get(record.levelno, "")
-            print(prefix + text, file=sys.stderr, flush=True)
-        elif self._live:
-            # The cursor goes back to the start, so that results on stdout write over the line.
-            print(text[: shutil.get_terminal_size().columns - 1], end="\r", file=sys.stderr, flush=True)
-            self._open_line = True
-        elif record.created - self._last >= _QUIET_S:
-            self._last = record.created
-            print(text, file=sys.stderr, flush=True)
+        text = _PREFIXES.get(record.levelno, "") + one_line(record.getMessage())
+        progress: Progress | None = getattr(record, "progress", None)
+        if progress is None:
+            self._print(text)
+        elif progress.has_ended:
+            if self._bars:
+                self._bars.remove(progress)
+            self._print(text)
+        elif self._draws_bars:
+            from hearabouts.cli import bars  # rich is slow to import, and a short job draws no bar
+
+            self._bars = self._bars or bars.Bars(self._stream)
+            self._bars.show(progress)
+        elif record.created - self._last_line_at >= _LOG_EVERY_S:
+            self._last_line_at = record.created
+            self._print(text)
 
     def close(self) -> None:
-        self._clear()
+        if self._bars:
+            self._bars.close()
+            self._bars = None
         super().close()
 
-    def _clear(self) -> None:
-        if self._open_line:
-            print("\x1b[K", end="", file=sys.stderr, flush=True)
-        self._open_line = False
+    def _print(self, text: str) -> None:
+        if self._bars:
+            self._bars.print_above(text)
+        else:
+            print(text, file=self._stream, flush=True)
+
+
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """For a job whose rows go to the terminal: they show its progress, and a bar would tear them."""
+
+    def is_note(record: logging.LogRecord) -> bool:
+        return not hasattr(record, "progress")
+
+    log.addFilter(is_note)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_note)

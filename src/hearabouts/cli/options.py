@@ -1,13 +1,27 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
+
+from hearabouts.progress import log
+from hearabouts.storage import as_path
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-PATH = click.Path(path_type=Path)
+
+
+class _UserPath(click.Path):
+    """A shell leaves `~` as it is in quotes and after `=`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(as_path(value), param, ctx)
+
+
+PATH = _UserPath(path_type=Path)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -19,12 +33,43 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def note_no_effect(name: str, reason: str) -> None:
+    """Say that an option of the running command does nothing, if the user typed it. `name` is its parameter."""
+    context = click.get_current_context()
+    if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+        option = next(param for param in context.command.params if param.name == name)
+        log.warning("%s has no effect %s.", option.opts[-1], reason)
+
+
+def overwrite(text: str) -> Decorator:
+    return click.option("--overwrite", is_flag=True, help=text)
+
+
+def _one_or_list(context: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> Path | list[Path]:
+    return paths[0] if len(paths) == 1 else list(paths)
+
+
+def _as_typed(context: click.Context, param: click.Parameter, names: tuple[str, ...]) -> list[str]:
+    """Rows name a recording as the user did, which a Path would not keep: it drops a leading `./`."""
+    return list(map(os.path.expanduser, names))
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing model of that name.")
+by_member = click.option("--by-member", is_flag=True, help="Also show each member's result.")
 per_clip = click.option("--per-clip", type=PATH, metavar="FILE.csv", help="Write each test clip's truth and scores.")
-report = click.option("--report", type=PATH, metavar="FILE.html", help="Write a report with pictures and sound.")
-every = click.option("--every", "every_s", type=float, metavar="SECONDS", help="Give a row for each stretch this long.")
-cluster = click.option("--cluster", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+overwrite_results = overwrite("Replace files that are not unchanged outputs of Hearabouts.")
+recordings = click.argument("paths", nargs=-1, required=True, metavar="PATH...", callback=_as_typed)
+
+data = together(
+    click.argument("data", type=PATH, nargs=-1, required=True, metavar="DATA...", callback=_one_or_list),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAME",
+        help="Which column of a table plays a role: label=Species. Repeatable.",
+    ),
+)
 
 model = together(
     click.argument("model", type=PATH),
@@ -32,17 +77,17 @@ model = together(
         "--precision",
         type=click.Choice(["auto", "float32", "bfloat16", "int8"]),
         default="auto",
-        help="auto runs each member's fastest checked form; float32 is the reference.",
+        help="auto runs each member at its fastest checked precision; float32 is the reference.",
     ),
     click.option(
         "--engine", type=click.Choice(["onnxruntime", "openvino", "cuda"]), help="Default: the fastest one installed."
     ),
 )
 
-fitting = together(
-    click.argument("data", type=PATH),
+training = together(
+    data,
     click.option(
-        "--recipe", metavar="NAME|FILE.toml", help="quick (the default), paper, best, audioset, tiny, or a file."
+        "--recipe", metavar="NAME|FILE.toml", help="One that `hearabouts recipe` lists, or a file. Default: quick."
     ),
     click.option(
         "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the recipe: epochs=20, vgg12.rate=3e-4."

@@ -57,11 +57,11 @@ class GrowingFile(io.RawIOBase):
 
     def write(self, content: bytes) -> int:  # type: ignore[override]
         with errors_naming(self._path):
-            self._pending.seek(0)
-            write_all(self._pending, _PENDING.pack(self._size, self._hash.digest(), len(content)) + content)
+            self._note(content)
             written = self._file.write(content)
-        self._size += written
-        self._hash.update(content[:written])
+            self._size += written
+            self._hash.update(content[:written])
+            self._note(b"")  # or else deleting the last row by hand would look like a kill before its write
         return written
 
     def close(self) -> None:
@@ -76,6 +76,10 @@ class GrowingFile(io.RawIOBase):
             if _was_growing(self._path):
                 record(self._path, self._path)
         _pending_of(self._path).unlink()
+
+    def _note(self, pending: bytes) -> None:
+        self._pending.seek(0)
+        write_all(self._pending, _PENDING.pack(self._size, self._hash.digest(), len(pending)) + pending)
 
 
 def write_all(file: io.FileIO, content: bytes) -> None:

@@ -1,203 +1,98 @@
 """A prediction job over files and folders: what `hearabouts predict` does."""
 
 import itertools
-import json
-import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TextIO
 
-from hearabouts.audio.decode import stated_seconds
 from hearabouts.audio.files import find_audio
-from hearabouts.data.formats.annotations import PREDICTED
-from hearabouts.errors import HearaboutsError, UsageError
-from hearabouts.inference.model import Model, check_settings
+from hearabouts.destinations.rules import is_stream, real_path
+from hearabouts.errors import UsageError
+from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
-from hearabouts.jobs import formats
-from hearabouts.jobs.cluster import predictions
-from hearabouts.jobs.examples import Examples, check_folder, safe_name
-from hearabouts.jobs.journal import Journal, check_same_job
-from hearabouts.jobs.tally import Tally
-from hearabouts.jobs.targets import check_outputs
-from hearabouts.jobs.timeline import check_smoothing, natural_stretch, refine
-from hearabouts.machine import cache_dir
+from hearabouts.jobs.clips import clips_state
+from hearabouts.jobs.identity import JobReceipt, check_same_job, identity_of, state_of
+from hearabouts.jobs.inputs import Failures, expected_seconds
+from hearabouts.jobs.journal import JOURNAL, History, Journal
+from hearabouts.jobs.outputs import Outputs, OutputSettings, watched
+from hearabouts.jobs.request import Request
+from hearabouts.jobs.rows import predict_rows
+from hearabouts.jobs.timeline import TimelineSettings, natural_segment
 from hearabouts.progress import log
-from hearabouts.storage import digest, locked, partial_of, replacing, stamp
-
-_JOURNAL = "journal.jsonl"
+from hearabouts.storage import locked_work_folder
 
 
-@dataclass
-class PredictJob:
+@dataclass(frozen=True)
+class _Job:
     model: Model
-    paths: Sequence[str]
-    output: Path | None = None  # None writes to stdout
-    format: str | None = None  # None follows the output's name
-    every_s: float | None = None
-    min_score: float | None = None
-    smooth: int = 1
-    merge: bool = False
-    summary: Path | None = None
-    clips: Path | None = None
-    clips_per_class: int = 10
-    plot: Path | None = None
-    resume: bool = False
-    cluster: str | None = None
-
-    def run(self) -> list[str]:
-        """Do the job. Gives the errors of the files that could not be read; all other files are done."""
-        names = find_audio(self.paths)
-        if self.plot and self.every_s is None:
-            self.every_s = natural_stretch(
-                self.model, stated_seconds(Path(names[0])) if Path(names[0]).is_file() else 0
-            )
-        form = self.format or formats.format_for(self.output)
-        self._check(names, form)
-        self.model.open()
-        errors: list[str] = []
-        with ExitStack() as stack:
-            journal = None
-            if self.output and (self.output.is_file() or self.output.is_dir() or not self.output.exists()):
-                stack.enter_context(locked(partial_of(self.output), self.output))
-                path = partial_of(self.output) / _JOURNAL
-                if self.resume and not path.exists() and self._was_finished(names, form):
-                    log.info("%s is already finished.", self.output)
-                    return []
-                if self.clips and not (self.resume and path.exists()):
-                    check_folder(self.clips)
-                journal = stack.enter_context(closing(Journal(path, self._identity(form), self.resume)))
-            elif self.clips:
-                check_folder(self.clips)
-            self._write(self._rows(names, journal, errors), names, form)
-            if journal:
-                self._remember(names, form, errors)
-                journal.close()
-                journal.path.unlink()
-        return errors
-
-    def _check(self, names: list[str], form: str) -> None:
-        formats.check_format(form)
-        check_settings(self.every_s, self.min_score)
-        check_smoothing(self.smooth)
-        if self.resume and not self.output:
-            raise UsageError("--resume needs the -o FILE that the earlier run wrote.")
-        if (self.smooth > 1 or self.merge) and not self.every_s:
-            raise UsageError("--smooth and --merge work on a timeline, so they need --every SECONDS.")
-        if form == "audacity" and names[1:] and (not self.output or (self.output.suffix and not self.output.is_dir())):
-            raise UsageError("An Audacity label file belongs to one recording. For several, give -o FOLDER.")
-        if self.output and self.output.is_dir() and form != "audacity":
-            raise UsageError(f"{self.output} is a folder. Give -o a file.")
-        if self.plot and self.plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
-            raise UsageError(f"Name the plot .png, .svg, .pdf or .jpg, not '{self.plot.name}'.")
-        if self.plot and names[1:]:
-            raise UsageError(f"--plot draws one recording, not {len(names)}.")
-        check_outputs([self.output, self.summary, self.plot], names, self.model.path, self._own_output())
-
-    def _own_output(self) -> Path | None:
-        """The output, if it is a folder of label files or is as an earlier job left it."""
-        path = self.output
-        if path is None or not path.is_file() or (partial_of(path) / _JOURNAL).exists():
-            return path
-        with suppress(OSError):
-            if json.loads(self._receipt().read_text())["output"] == digest(stamp(path)):
-                return path
-        return None
-
-    def _rows(self, names: list[str], journal: Journal | None, errors: list[str]) -> Iterator[Prediction]:
-        todo = [name for name in names if not journal or name not in journal.finished]
-        if journal:
-            yield from journal.replay()
-        skip, failed = (journal.rows, journal.end_file) if journal else ({}, None)
-        for row in predictions(
-            self.model, todo, self.cluster, errors, skip, failed, every_s=self.every_s, min_score=self.min_score
-        ):
-            if journal:
-                journal.add(row)
-            yield replace(row, members={})  # as the journal's rows are: no format writes them
-
-    def _write(self, rows: Iterator[Prediction], names: list[str], form: str) -> None:
-        first = next(rows, None)
-        if first is None:
-            return  # no file could be read, so earlier results stay
-        tally, examples = Tally(), Examples(self.clips_per_class)
-        drawn: list[Prediction] = []
-        stretches = refine(itertools.chain([first], rows), self.smooth, False, self.min_score)
-        stretches = _watched(stretches, [tally.add] * bool(self.summary) + [examples.add] * bool(self.clips))
-        final = _watched(refine(stretches, merge=self.merge), [drawn.append] * bool(self.plot))
-        if self.output is None:
-            formats.write(final, self.model.labels, form, sys.stdout)
-        elif form == "audacity" and (names[1:] or self.output.is_dir()):
-            self._write_tracks(final, names, self.output)
-        else:
-            with _open(self.output) as out:
-                formats.write(final, self.model.labels, form, out)
-        if self.summary:
-            with replacing(self.summary) as temporary, _open(temporary) as out:
-                tally.write(out)
-        if self.clips:
-            examples.save(self.clips)
-        if self.plot:
-            from hearabouts.jobs.plot import draw_timeline
-
-            draw_timeline(drawn, self.model.labels, self.plot)
-
-    def _write_tracks(self, rows: Iterable[Prediction], names: list[str], folder: Path) -> None:
-        """A label file for each recording, in the recordings' own tree of folders."""
-        root = os.path.commonpath([Path(name).resolve().parent for name in names])
-        written = set()
-        for file, track in itertools.groupby(rows, lambda row: Path(row.file or "").resolve()):
-            # The suffix keeps it from replacing the user's own labels, NAME.txt.
-            path = folder / file.parent.relative_to(root) / f"{safe_name(file.name)}{PREDICTED}txt"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with _open(path, "a" if path in written else "w") as out:
-                formats.write(track, self.model.labels, "audacity", out)
-            written.add(path)
-
-    def _identity(self, form: str) -> dict[str, Any]:
-        settings = {"every": self.every_s, "min-score": self.min_score, "smooth": self.smooth, "merge": self.merge}
-        return {
-            "model": self.model.identity,
-            "precision or engine": digest(self.model.precisions, self.model.engine),
-            "list of paths": digest(list(self.paths), Path.cwd()),
-            "--format": form,
-            **{f"--{name}": value for name, value in settings.items()},
-        }
-
-    def _receipt(self) -> Path:
-        """A finished job leaves nothing beside its output. This note in the cache lets `--resume` recognise it."""
-        return cache_dir("jobs") / digest(self.output and self.output.resolve())
-
-    def _done(self, names: list[str]) -> str:
-        files = [*map(Path, names), *filter(None, [self.output, self.summary, self.clips, self.plot])]
-        return digest([file.exists() and stamp(file) for file in files])
-
-    def _remember(self, names: list[str], form: str, errors: list[str]) -> None:
-        with suppress(OSError), replacing(self._receipt()) as temporary:
-            written = self.output and self.output.exists() and digest(stamp(self.output))
-            receipt = {"job": self._identity(form), "done": not errors and self._done(names), "output": written}
-            temporary.write_text(json.dumps(receipt))
-
-    def _was_finished(self, names: list[str], form: str) -> bool:
-        if not (self.output and self.output.exists()):
-            return False
-        if not self._receipt().exists():
-            raise HearaboutsError(
-                f"{self.output} is not from a job that can be resumed. Run without --resume to replace it."
-            )
-        receipt = json.loads(self._receipt().read_text())
-        check_same_job(receipt["job"], self._identity(form), self.output)
-        return receipt["done"] == self._done(names)
+    paths: Sequence[str]  # as the user gave them
+    names: list[str]  # of the recordings
+    timeline: TimelineSettings
+    settings: OutputSettings
+    cluster: str | None
 
 
-def _open(path: Path, mode: str = "w") -> TextIO:
-    return path.open(mode, buffering=1, newline="", encoding="utf-8", errors="backslashreplace")  # type: ignore[return-value]
+def run_prediction(
+    model: Model,
+    paths: Sequence[str],
+    timeline: TimelineSettings,
+    settings: OutputSettings,
+    resume: bool = False,
+    cluster: str | None = None,
+) -> list[str]:
+    """Do the job. Gives the errors of the files that could not be read; all other files are done."""
+    names = find_audio(paths)
+    if settings.plot and timeline.every_s is None:
+        timeline = replace(timeline, every_s=natural_segment(model, expected_seconds(names[0])))
+    timeline.check()
+    job, failures = _Job(model, paths, names, timeline, settings, cluster), Failures()
+    if settings.output and not is_stream(settings.output):
+        _run_with_journal(job, settings.output, resume, failures)
+    elif resume:
+        raise UsageError("--resume needs the -o FILE that the earlier run wrote.")
+    else:
+        outputs = Outputs(settings, model, names, clips_state=None)
+        outputs.check()
+        with closing(_new_rows(job, names, {}, failures)) as rows:
+            outputs.write(rows, timeline, failures)
+    return failures.messages
 
 
-def _watched(rows: Iterable[Prediction], watchers: Sequence[Callable[[Prediction], None]]) -> Iterator[Prediction]:
-    for row in rows:
-        for watch in watchers:
-            watch(row)
-        yield row
+def _run_with_journal(job: _Job, output: Path, resume: bool, failures: Failures) -> None:
+    receipt = JobReceipt.read(output) if resume and output.exists() else None
+    own_clips = receipt.clips_state if receipt else None
+    outputs = Outputs(job.settings, job.model, job.names, own_clips)
+    outputs.check()
+    identity = identity_of(job.model, job.paths, job.timeline, job.settings.format.name)
+
+    with locked_work_folder(real_path(output)) as work:
+        if receipt and not (work / JOURNAL).exists():
+            check_same_job(receipt.identity, identity, output)
+            if receipt.state == _state_of(job, outputs):
+                log.info("%s is already finished.", output)
+                return
+        history = History(work / JOURNAL if resume else None, identity)
+        vanished = sorted(set(history.names) - set(job.names))  # the rows that they got are written too
+        writer = Outputs(job.settings, job.model, [*job.names, *vanished], own_clips) if vanished else outputs
+        new_rows = _new_rows(job, history.left_to_do(job.names), history.segments_done, failures)
+        with closing(Journal(work / JOURNAL, identity, history, failures)) as journal, closing(new_rows):
+            rows = itertools.chain(history.rows(job.model, job.timeline.min_score), watched(new_rows, journal.add))
+            writer.write(rows, job.timeline, failures)
+        state = None if failures.by_file else _state_of(job, outputs)
+        JobReceipt(identity, state, clips_state(job.settings.clips) if job.settings.clips else None).write(output)
+        (work / JOURNAL).unlink()
+
+
+def _new_rows(
+    job: _Job, names: Sequence[str], skip: Mapping[str, int], failures: Failures
+) -> Generator[Prediction, None, None]:
+    request = Request(job.timeline.every_s, job.timeline.min_score)
+    with closing(predict_rows(job.model, names, request, failures, job.cluster, skip)) as rows:
+        for row in rows:
+            yield replace(row, members={})  # no format writes them, and the journal's rows have none
+
+
+def _state_of(job: _Job, outputs: Outputs) -> str:
+    """Changes when a recording or an output does."""
+    return state_of([*map(Path, job.names), *outputs.files, *filter(None, [job.settings.clips])])

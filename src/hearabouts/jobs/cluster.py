@@ -1,124 +1,121 @@
-"""Predictions for many files, here or on a Dask cluster whose workers see the same paths."""
+"""Predictions on a Dask cluster whose workers see the same paths."""
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from hearabouts.errors import AudioError, HearaboutsError, require
+from hearabouts.errors import AudioError, HearaboutsError
 from hearabouts.inference.model import Model, OnError
 from hearabouts.inference.prediction import Prediction
-from hearabouts.progress import Progress, log
+from hearabouts.jobs.request import Request, predict_here
 
 _TASK_FILES = 64
 _TASK_BYTES = 32 << 20
-
-Result = Prediction | tuple[str, str]  # or a file and its error
-
-
-def predictions(
-    model: Model,
-    names: Sequence[str],
-    cluster: str | None,
-    errors: list[str],
-    skip: Mapping[str, int],
-    on_failure: Callable[[str], None] | None = None,
-    **options: Any,
-) -> Iterator[Prediction]:
-    """`Model.predict_files` with progress, in the same order and with the same results wherever it runs.
-
-    What is wrong with a file is logged and added to `errors`, and `on_failure` gets its name.
-    """
-
-    def on_error(name: str, error: AudioError) -> None:
-        log.error("%s", error)
-        errors.append(str(error))
-        if on_failure:
-            on_failure(name)
-
-    if not names:
-        return
-    if cluster is None:
-        rows = model.predict_files(names, on_error=on_error, skip=skip, **options)
-    else:
-        require("distributed", "cluster", "--cluster")
-        rows = _on_cluster(model, names, cluster, on_error, skip, options)
-    progress, current = Progress("Embedding" if options.get("embed") else "Predicting", len(names)), None
-    for row in rows:
-        progress.advance(row.file != current)
-        current = row.file
-        yield row
+_CONNECT_S = 15
+_FIRST_WORKER_S = 600
 
 
-def _on_cluster(
-    model: Model,
-    names: Sequence[str],
-    address: str,
-    on_error: OnError,
-    skip: Mapping[str, int],
-    options: dict[str, Any],
+@dataclass(frozen=True)
+class _ModelReference:
+    """How a worker opens the model, and what it must find."""
+
+    path: str
+    precision: str
+    engine: str
+    identity: str
+    precisions: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class _Task:
+    model: _ModelReference
+    request: Request
+    names: dict[str, str]  # by absolute path, the name that the user gave
+    skip: dict[str, int]  # by absolute path
+
+
+@dataclass(frozen=True)
+class _Failure:
+    name: str
+    message: str
+
+
+def predict_on_cluster(
+    address: str, model: Model, names: Sequence[str], request: Request, on_error: OnError, skip: Mapping[str, int]
 ) -> Iterator[Prediction]:
     from distributed import Client, KilledWorker
 
-    same = (str(model.path), model.identity, model.precision, model.engine, tuple(model.precisions.items()))
     try:
-        client = Client(address, timeout=15, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise HearaboutsError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=600)
-            tasks, pending = _tasks(names), deque[Any]()
-            while True:
-                room = 2 * sum(client.nthreads().values()) + 1 - len(pending)  # workers may join at any time
-                for task in itertools.islice(tasks, max(0, room)):
-                    files = {str(Path(name).absolute()): (name, skip.get(name, 0)) for name in task}
-                    pending.append(client.submit(_work, same, files, options, pure=False))
-                if not pending:
-                    return
-                for result in pending.popleft().result():
-                    if isinstance(result, Prediction):
-                        yield result
-                    else:
-                        on_error(result[0], AudioError(result[1]))
+            client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
+            for result in _results(client, _tasks(model, names, request, skip)):
+                if isinstance(result, _Failure):
+                    on_error(result.name, AudioError(result.message))
+                else:
+                    yield result
         except (KilledWorker, OSError, ImportError) as error:
             raise HearaboutsError(f"The cluster at {address} could not do the work: {error}") from error
 
 
-def _tasks(names: Sequence[str]) -> Iterator[list[str]]:
-    task: list[str] = []
+def _results(client: Any, tasks: Iterator[_Task]) -> Iterator[Prediction | _Failure]:
+    """In the tasks' order, with only enough tasks under way to keep the workers busy."""
+    pending = deque[Any]()
+    while True:
+        room = 2 * sum(client.nthreads().values()) + 1 - len(pending)  # workers may join at any time
+        for task in itertools.islice(tasks, max(0, room)):
+            pending.append(client.submit(_work, task, pure=False))
+        if not pending:
+            return
+        yield from pending.popleft().result()
+
+
+def _tasks(model: Model, names: Sequence[str], request: Request, skip: Mapping[str, int]) -> Iterator[_Task]:
+    precisions = tuple(model.precisions.items())
+    reference = _ModelReference(str(model.path), model.precision, model.engine, model.identity, precisions)
+    for batch in _batches(names):
+        by_path = {str(Path(name).absolute()): name for name in batch}
+        yield _Task(reference, request, by_path, {path: skip.get(name, 0) for path, name in by_path.items()})
+
+
+def _batches(names: Sequence[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
     size = 0
     for name in names:
-        task.append(name)
-        size += Path(name).stat().st_size if Path(name).exists() else 0
-        if len(task) == _TASK_FILES or size >= _TASK_BYTES:
-            yield task
-            task, size = [], 0
-    if task:
-        yield task
+        batch.append(name)
+        with suppress(OSError):  # the worker reports it
+            size += Path(name).stat().st_size
+        if len(batch) == _TASK_FILES or size >= _TASK_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 @lru_cache(maxsize=2)
-def _model(path: str, identity: str, precision: str, engine: str, precisions: tuple[tuple[str, str], ...]) -> Model:
-    model = Model(path, precision, engine)
-    if model.identity != identity:
-        raise HearaboutsError(f"A worker finds another model at {path} than this machine does.")
-    if model.precisions != dict(precisions):
+def _open_model(reference: _ModelReference) -> Model:
+    model = Model(reference.path, reference.precision, reference.engine)
+    if model.identity != reference.identity:
+        raise HearaboutsError(f"A worker finds another model at {reference.path} than this machine does.")
+    if model.precisions != dict(reference.precisions):
         raise HearaboutsError("A worker's processor runs the model at another precision. Use --precision float32.")
     return model
 
 
-def _work(same: tuple[Any, ...], files: dict[str, tuple[str, int]], options: dict[str, Any]) -> list[Result]:
-    """`files` maps absolute paths to the names that the user gave, and to the stretches already done."""
-    results: list[Result] = []
+def _work(task: _Task) -> list[Prediction | _Failure]:
+    results: list[Prediction | _Failure] = []
 
     def on_error(path: str, error: AudioError) -> None:
-        results.append((files[path][0], str(error).replace(path, files[path][0], 1)))
+        results.append(_Failure(task.names[path], str(error).replace(path, task.names[path], 1)))
 
-    skip = {path: done for path, (_, done) in files.items()}
-    for row in _model(*same).predict_files(list(files), on_error=on_error, skip=skip, **options):
-        results.append(replace(row, file=files[row.file or ""][0]))
+    for row in predict_here(_open_model(task.model), list(task.names), task.request, on_error, task.skip):
+        results.append(replace(row, file=task.names[row.file or ""], members={}))  # no job writes members' scores
     return results

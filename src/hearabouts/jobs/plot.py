@@ -1,69 +1,117 @@
 """`predict --plot`: a recording's spectrogram over a lane for each class."""
 
+import io
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from hearabouts.audio.pieces import pieces
-from hearabouts.audio.resample import decode
+from hearabouts.audio.chunks import Segmenter, cut
+from hearabouts.audio.decode import native_blocks
 from hearabouts.audio.spectrogram import Spectrogram, height_of
 from hearabouts.errors import AudioError
+from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
+from hearabouts.jobs.inputs import Failures
 from hearabouts.jobs.palette import colour
-from hearabouts.storage import replacing
 from hearabouts.text import one_line
 
 _MOST_LANES = 24
-_OTHERS, _SILENT = ("other classes",), ("silent",)  # tuples, so that no label can be mistaken for them
+_LANE_INCHES = 0.28
+_TICKS_HZ = (0, 500, 2000, 4000, 8000, 16_000)
 _UNSURE: dict[str, Any] = {"facecolor": "#eeeeee", "edgecolor": "#777777", "hatch": "////", "linewidth": 0}
 
 
-def draw_timeline(rows: Sequence[Prediction], labels: Sequence[str], path: Path) -> None:
-    """Draw the stretches of one recording."""
-    name, end = rows[0].file or "", rows[-1].end_s
-    picture = Spectrogram()
-    with suppress(AudioError):  # the job has named it already
-        for piece in pieces(decode(Path(name))):
-            picture.add(piece.samples)
-    unit, seconds = next(
-        pair for pair in (("hours", 3600), ("minutes", 60), ("seconds", 1)) if end > 5 * pair[1] or pair[1] == 1
+class _Lane(NamedTuple):
+    position: tuple[int, str]  # classes by name, then the other classes, then silence
+    title: str
+    colour: str = "#999999"
+
+
+_OTHERS, _SILENT = _Lane((1, ""), "(other classes)"), _Lane((2, ""), "(silent)")
+
+
+def draw_timeline(rows: Sequence[Prediction], model: Model, image_format: str, failures: Failures) -> bytes:
+    """Draw the segments of one recording. If that has vanished, its spectrogram stays empty."""
+    name, end_s = rows[0].file or "", rows[-1].end_s
+    unit, unit_s = _time_unit(end_s)
+    lanes = _rows_by_lane(rows, model.labels)
+    lanes_inches = _LANE_INCHES * len(lanes)
+
+    figure = Figure(figsize=(12, 3.6 + lanes_inches), dpi=130, layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.4, 0.2 + lanes_inches])
+    top.imshow(
+        _spectrogram(name, model.sample_rate, failures).pixels(), aspect="auto", extent=(0, end_s / unit_s, 0, 1)
     )
-
-    shown = dict(Counter(label for row in rows for label in _heard(row)).most_common(_MOST_LANES))
-    bars: dict[tuple[str | tuple[str], bool], list[tuple[float, float]]] = {}
-    for row in rows:
-        for lane in [label if label in shown else _OTHERS for label in _heard(row)] or [_SILENT]:
-            bar = (row.start_s / seconds, (row.end_s - row.start_s) / seconds)
-            bars.setdefault((lane, row.status == "unsure"), []).append(bar)
-    lanes = [lane for lane in (*sorted(shown), _OTHERS, _SILENT) if (lane, True) in bars or (lane, False) in bars]
-
-    figure = Figure(figsize=(12, 3.6 + 0.28 * len(lanes)), dpi=130, layout="constrained")
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.4, 0.2 + 0.28 * len(lanes)])
-    top.imshow(picture.pixels(), aspect="auto", extent=(0, end / seconds, 0, 1))
-    top.set_yticks([height_of(hertz) for hertz in (0, 500, 2000, 4000, 8000)], ["0", "0.5", "2", "4", "8"])
+    ticks = frequency_ticks(model.sample_rate)
+    top.set_yticks([height_of(hertz, model.sample_rate) for hertz in ticks], [f"{hertz / 1000:g}" for hertz in ticks])
     top.set_ylabel("kHz")
     started = f"   started {rows[0].time.isoformat(' ')}" if rows[0].time else ""
     top.set_title(one_line(Path(name).name) + started, loc="left", parse_math=False)
-    for (lane, unsure), spans in bars.items():
-        sure = {"facecolor": colour(labels.index(lane)) if isinstance(lane, str) else "#999999", "linewidth": 0}
-        bottom.broken_barh(spans, (lanes.index(lane) - 0.4, 0.8), **(_UNSURE if unsure else sure))
-    names = [one_line(lane)[:40] if isinstance(lane, str) else f"({lane[0]})" for lane in lanes]
-    bottom.set_yticks(range(len(lanes)), names, parse_math=False)
-    bottom.set(ylim=(len(lanes) - 0.4, -0.6), xlabel=unit)
-    bottom.spines[["top", "right"]].set_visible(False)
-    figure.legend(
-        handles=[Patch(label="unsure: only the best guess", **_UNSURE)], loc="outside lower right", frameon=False
-    )
-    with replacing(path) as temporary, warnings.catch_warnings():
+    _draw_lanes(bottom, lanes, unit_s)
+    bottom.set_xlabel(unit)
+    unsure = Patch(label="unsure: only the best guess", **_UNSURE)
+    figure.legend(handles=[unsure], loc="outside lower right", frameon=False)
+
+    image = io.BytesIO()
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks is drawn as boxes
-        figure.savefig(temporary, format=path.suffix[1:].lower())
+        figure.savefig(image, format=image_format)
+    return image.getvalue()
 
 
-def _heard(row: Prediction) -> list[str]:
+def frequency_ticks(sample_rate: int) -> list[float]:
+    """Round frequencies that keep clear of the highest one, and that one."""
+    highest = sample_rate / 2
+    return [*(hertz for hertz in _TICKS_HZ if hertz < 0.8 * highest), highest]
+
+
+def _time_unit(length_s: float) -> tuple[str, int]:
+    for unit, unit_s in (("hours", 3600), ("minutes", 60)):
+        if length_s > 5 * unit_s:
+            return unit, unit_s
+    return "seconds", 1
+
+
+def _spectrogram(name: str, sample_rate: int, failures: Failures) -> Spectrogram:
+    spectrogram = Spectrogram()
+    blocks = native_blocks(Path(name), name, note=lambda _: None)  # predicting gave the notes
+    try:
+        for chunk in cut(blocks, Segmenter(sample_rate)):
+            spectrogram.add(chunk.samples)
+    except AudioError as error:
+        failures.add(name, error)
+    return spectrogram
+
+
+def _rows_by_lane(rows: Sequence[Prediction], labels: list[str]) -> dict[_Lane, list[Prediction]]:
+    """The most frequent classes get a lane each."""
+    frequent = Counter(label for row in rows for label in _labels_of(row)).most_common(_MOST_LANES)
+    own_lanes = {label: _Lane((0, label), one_line(label)[:40], colour(labels.index(label))) for label, _ in frequent}
+    lanes = defaultdict(list)
+    for row in rows:
+        for lane in {own_lanes.get(label, _OTHERS) for label in _labels_of(row)} or {_SILENT}:
+            lanes[lane].append(row)
+    return {lane: lanes[lane] for lane in sorted(lanes)}
+
+
+def _draw_lanes(axes: Axes, lanes: dict[_Lane, list[Prediction]], unit_s: int) -> None:
+    def bar(row: Prediction) -> tuple[float, float]:
+        return row.start_s / unit_s, (row.end_s - row.start_s) / unit_s
+
+    for index, (lane, rows) in enumerate(lanes.items()):
+        band = (index - 0.4, 0.8)
+        axes.broken_barh([bar(row) for row in rows if row.status != "unsure"], band, facecolor=lane.colour, linewidth=0)
+        axes.broken_barh([bar(row) for row in rows if row.status == "unsure"], band, **_UNSURE)
+    axes.set_yticks(range(len(lanes)), [lane.title for lane in lanes], parse_math=False)
+    axes.set_ylim(len(lanes) - 0.4, -0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _labels_of(row: Prediction) -> list[str]:
     return row.labels or ([row.label] if row.label else [])

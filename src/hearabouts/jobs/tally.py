@@ -1,7 +1,7 @@
 """How much time each class takes up: in all, by day and by hour, across files."""
 
 import csv
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import TextIO
@@ -16,21 +16,24 @@ class Tally:
     """Days and hours are the recorder's own. Time without a clock counts only in the total."""
 
     def __init__(self) -> None:
-        self._seconds: Counter[tuple[str, str, str, str]] = Counter()
+        self._seconds: dict[tuple[str, str, str, str], float] = defaultdict(float)
 
     def add(self, row: Prediction) -> None:
-        for label in (row.labels or [row.label or ""]) if row.status == "ok" else [""]:
+        labels = row.labels or [row.label or ""]
+        for label in labels if row.status == "ok" else [""]:
             for period, start, seconds in _periods(row.time, row.end_s - row.start_s):
-                self._seconds[period, start, row.status, label] += seconds  # type: ignore[assignment]
+                self._seconds[period, start, row.status, label] += seconds
 
     def rows(self) -> list[tuple[str, str, str, str, float]]:
         """(period, start, status, label, seconds). Unsure and silent time has no label."""
-        return sorted(((*key, value) for key, value in self._seconds.items()), key=lambda r: (_PERIODS.index(r[0]), r))
+        rows = [(*key, seconds) for key, seconds in self._seconds.items()]
+        return sorted(rows, key=lambda row: (_PERIODS.index(row[0]), row))
 
     def write(self, out: TextIO) -> None:
         writer = csv.writer(out)
         writer.writerow(["period", "start", "status", "label", "seconds"])
-        writer.writerows([*row[:3], cell(row[3]), f"{row[4]:.3f}"] for row in self.rows())
+        for period, start, status, label, seconds in self.rows():
+            writer.writerow([period, start, status, cell(label), f"{seconds:.3f}"])
 
 
 def _periods(time: datetime | None, seconds: float) -> Iterator[tuple[str, str, float]]:

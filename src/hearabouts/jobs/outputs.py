@@ -1,0 +1,133 @@
+"""All that one prediction job writes: checked before its work, and filled from its rows in one pass."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hearabouts.destinations.results import streaming_result, writing_result
+from hearabouts.destinations.rules import check_results, check_results_folder, real_path
+from hearabouts.errors import UsageError
+from hearabouts.inference.model import Model
+from hearabouts.inference.prediction import Prediction
+from hearabouts.jobs.clips import ClipPicker, check_clips_folder, save_clips
+from hearabouts.jobs.formats import Format, format_for, format_named
+from hearabouts.jobs.inputs import Failures, input_files
+from hearabouts.jobs.tally import Tally
+from hearabouts.jobs.timeline import TimelineSettings, refine
+from hearabouts.jobs.tracks import track_paths, write_tracks
+from hearabouts.storage import open_text
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
+
+
+@dataclass(frozen=True)
+class OutputSettings:
+    output: Path | None = None  # of the rows; None is stdout
+    format_name: str | None = None  # None follows the output's name
+    summary: Path | None = None
+    clips: Path | None = None
+    clips_per_class: int = 10
+    plot: Path | None = None
+    overwrite: bool = False
+
+    @property
+    def format(self) -> Format:
+        return format_named(self.format_name) if self.format_name else format_for(self.output)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.output, self.summary, self.plot, self.clips) if path]
+
+
+class Outputs:
+    """The outputs for these recordings. `clips_state` is that of the clips that this same job saved before."""
+
+    def __init__(self, settings: OutputSettings, model: Model, names: Sequence[str], clips_state: str | None) -> None:
+        self._settings, self._model, self._names, self._clips_state = settings, model, names, clips_state
+        self._inputs = input_files(model, names)
+        self._tracks = _tracks_for(settings, names)
+
+    @property
+    def files(self) -> list[Path]:
+        """The result files. Clips are not among them."""
+        rows = self._tracks.values() if self._tracks else [self._settings.output]
+        return [path for path in (*rows, self._settings.summary, self._settings.plot) if path]
+
+    def check(self) -> None:
+        settings = self._settings
+        if settings.plot and settings.plot.suffix.lower() not in _PLOT_SUFFIXES:
+            raise UsageError(f"Name the plot .png, .svg, .pdf or .jpg, not '{settings.plot.name}'.")
+        if settings.plot and len(self._names) > 1:
+            raise UsageError(f"--plot draws one recording, not {len(self._names)}.")
+        row_files = [settings.output]
+        if self._tracks and settings.output:
+            check_results_folder(settings.output)
+            row_files = [path for path in dict.fromkeys(self._tracks.values()) if path.exists()]
+        check_results([*row_files, settings.summary, settings.plot], self._inputs, settings.overwrite, self._model.path)
+        if settings.clips:
+            for path in filter(None, (settings.output, settings.summary, settings.plot)):
+                if real_path(path).is_relative_to(real_path(settings.clips)):
+                    raise UsageError(f"{path} lies in the folder for the clips. Give the clips a folder of their own.")
+            check_clips_folder(settings.clips, self._clips_state)
+
+    def write(self, rows: Iterator[Prediction], timeline: TimelineSettings, failures: Failures) -> None:
+        """Earlier results stay if there is no row, because no file could be read."""
+        settings = self._settings
+        first = next(rows, None)
+        if first is None:
+            return
+        tally, picker = Tally(), ClipPicker(settings.clips_per_class)
+        drawn: list[Prediction] = []
+        rows = refine(itertools.chain([first], rows), smooth=timeline.smooth, min_score=timeline.min_score)
+        if settings.summary:
+            rows = watched(rows, tally.add)
+        if settings.clips:
+            rows = watched(rows, picker.add)
+        rows = refine(rows, merge=timeline.merge)
+        if settings.plot:
+            rows = watched(rows, drawn.append)
+        self._write_rows(rows)
+
+        if settings.summary:
+            with writing_result(settings.summary, self._inputs, settings.overwrite) as path, open_text(path) as out:
+                tally.write(out)
+        if settings.plot:
+            from hearabouts.jobs.plot import draw_timeline
+
+            image = draw_timeline(drawn, self._model, settings.plot.suffix[1:].lower(), failures)
+            with writing_result(settings.plot, self._inputs, settings.overwrite) as path:
+                path.write_bytes(image)
+        if settings.clips:
+            save_clips(picker, settings.clips, self._clips_state, failures)
+
+    def _write_rows(self, rows: Iterable[Prediction]) -> None:
+        settings = self._settings
+        if self._tracks:
+            write_tracks(rows, self._model, settings.format, self._tracks, settings.overwrite)
+        elif settings.output:
+            with streaming_result(settings.output, self._inputs, settings.overwrite) as out:
+                settings.format.write(rows, self._model, out)
+        else:
+            settings.format.write(rows, self._model, sys.stdout)
+
+
+def watched(rows: Iterable[Prediction], watch: Callable[[Prediction], None]) -> Iterator[Prediction]:
+    for row in rows:
+        watch(row)
+        yield row
+
+
+def _tracks_for(settings: OutputSettings, names: Sequence[str]) -> dict[str, Path]:
+    """Each recording's own file, if the output is a folder of them."""
+    output = settings.output
+    if not settings.format.one_recording:
+        return {}
+    if output and (output.is_dir() or (len(names) > 1 and not output.suffix)):
+        return track_paths(names, output)
+    if len(names) > 1:
+        raise UsageError(
+            f"A file in the {settings.format.name} format belongs to one recording. For several, give -o FOLDER."
+        )
+    return {}
