@@ -1,4 +1,4 @@
-"""Generated miniatures of the public data sets, and a local server for their archives."""
+"""Generated miniatures of the public data sets and checkpoints, and a local server for downloads."""
 
 import hashlib
 import io
@@ -72,6 +72,65 @@ def audioset():
 
 def mids():
     return [[number, f"/m/{number}", kind] for number, kind in enumerate(KINDS)]
+
+
+def whisper_checkpoint(folder):
+    """Save a small Whisper with random weights as transformers does, and return that model."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 48}
+    sizes = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()}
+    model = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(d_model=32, init_std=0.1, **sizes))
+    model.save_pretrained(folder)
+    return model.eval()
+
+
+def ast_checkpoint(folder):
+    """Save a small AST with random weights as transformers does, and return that model."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.ASTConfig(
+        hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=48, initializer_range=0.1
+    )
+    model = transformers.ASTForAudioClassification(config)
+    for parameter in model.parameters():  # tokens, positions and biases start as zeros, which would hide mistakes
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    transformers.ASTFeatureExtractor().save_pretrained(folder)
+    return model.eval()
+
+
+def efficientat_library(root, width=0.4):
+    """A folder for HEARABOUTS_WEIGHTS, with random weights as `efficientat/mn04_as` and 527 made-up labels."""
+    import torch
+
+    from hearabouts.networks.efficientat import EfficientAt
+    from hearabouts.networks.network import NormalisedNetwork
+
+    torch.manual_seed(0)
+    network = EfficientAt(1, RATE, width=width)
+    calibrate_batch_norms(NormalisedNetwork(network, normalise=True))
+    rows = [["index", "mid", "display_name"], *([n, f"/m/{n}", f'"Sound {n}, made up"'] for n in range(527))]
+    lay_out(root, {"efficientat/class_labels_indices.csv": listed(rows, ",")})
+    torch.save(network.backbone.state_dict(), root / "efficientat/mn04_as.pt")
+    return root
+
+
+def calibrate_batch_norms(network, rate=RATE):
+    """Give a random network batch-norm statistics and scales with which every layer matters to its output."""
+    import torch
+
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+            torch.nn.init.constant_(module.weight, 0.5)
+    with torch.no_grad():
+        network.train()(torch.stack([torch.from_numpy(sound(kind, 1, rate=rate)) for kind in KINDS]))
+    return network.eval()
 
 
 def lay_out(root, files):

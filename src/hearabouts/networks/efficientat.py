@@ -228,7 +228,7 @@ def _time_statistics(maps: Tensor) -> Tensor:
 
 
 def width_of(tensors: Mapping[str, Tensor]) -> float:
-    """The width of a checkpoint, to the nearest 0.05."""
+    """The width of a checkpoint, from the channels of its last block."""
     return tensors["features.16.0.weight"].shape[1] / _BLOCKS[-1].outputs
 
 
