@@ -9,70 +9,95 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hearabouts.audio.windows import trim
-from hearabouts.data.cache import Sound
+from hearabouts.audio.windows import WindowRange, trim_silence
+from hearabouts.data.sounds import Sound
 from hearabouts.inference.engine import CPU_BATCH, GPU_BATCH, windows_by_length
 from hearabouts.inference.runtimes import Runner
-from hearabouts.inference.scores import Pool
+from hearabouts.inference.scores import WindowPool
+from hearabouts.labelling import Labelling
 from hearabouts.model.card import Rule
+from hearabouts.networks.network import NormalisedNetwork
 from hearabouts.training.hardware import Hardware
-from hearabouts.training.to_onnx import Whole
 
-_PIECES_AT_ONCE = 64
+_CHUNKS_AT_ONCE = 64
 
 
-class Hearing(NamedTuple):
+class ClipOutputs(NamedTuple):
     logits: np.ndarray  # (clips, classes)
     embeddings: np.ndarray  # (clips, size)
 
     @classmethod
-    def of(cls, pools: Iterable[Pool]) -> "Hearing":
+    def of(cls, pools: Iterable[WindowPool]) -> "ClipOutputs":
         logits, embeddings = zip(*((pool.logits, pool.embedding) for pool in pools), strict=True)
         return cls(np.stack(logits), np.stack(embeddings))
 
 
-class Windows:
-    """The windows of some clips in batches. Those that are heard every epoch stay on the card if they fit."""
-
-    def __init__(
-        self, sounds: Sequence[Sound], window: tuple[int, int], hardware: Hardware, often: bool = False
-    ) -> None:
-        self.sounds, self.window, self.hardware = sounds, window, hardware
-        size = 4 * sum(sound.size + window[1] for sound in sounds)
-        self._held = list(self._batches()) if often and hardware.fits(size) else None
-
-    def hear(self, whole: Whole, rule: Rule, multi_label: bool) -> Hearing:
-        pools = [Pool(rule, multi_label) for _ in self.sounds]
-        whole.eval()
-        for owners, votes, batch in self._held or self._batches():
-            embeddings, logits = _forward(whole, batch, self.hardware)
-            for owner in np.unique(owners):
-                rows = owners == owner
-                pools[owner].add(votes[rows], embeddings[rows], logits[rows])
-        return Hearing.of(pools)
-
-    def _batches(self) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
-        samples = CPU_BATCH if self.hardware.device.type == "cpu" else 2 * GPU_BATCH
-        pieces = ((owner, trim(piece.samples)) for owner, sound in enumerate(self.sounds) for piece in sound.pieces())
-        while chunk := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
-            for length, found in windows_by_length([sound for _, sound in chunk], self.window).items():
-                for at in range(0, len(found), size := max(1, samples // length)):
-                    places, votes, windows = zip(*found[at : at + size], strict=True)
-                    batch = torch.from_numpy(np.stack(windows)).to(self.hardware.device)
-                    yield np.array([chunk[place][0] for place in places]), np.array(votes, float), batch
+class _WindowBatch(NamedTuple):
+    clips: np.ndarray  # the index of each window's clip
+    weights: np.ndarray
+    waveform: Tensor
 
 
-def _forward(whole: Whole, batch: Tensor, hardware: Hardware) -> list[np.ndarray]:
-    with torch.no_grad(), hardware.autocast():
-        return [output.float().cpu().numpy() for output in whole(batch.to(hardware.device))]
+class ClipWindows:
+    """The windows of some clips, in batches. If they are `reused`, they stay on the GPU where they fit."""
+
+    def __init__(self, sounds: Sequence[Sound], window: WindowRange, hardware: Hardware, reused: bool = False) -> None:
+        self._sounds, self._window, self._hardware = sounds, window, hardware
+        size_bytes = 4 * sum(sound.size + window.longest for sound in sounds)
+        self._resident = list(self._batches()) if reused and hardware.fits(size_bytes) else None
+
+    def infer(self, network: NormalisedNetwork, rule: Rule, labelling: Labelling) -> ClipOutputs:
+        """The network must be on the device."""
+        pools = [WindowPool(rule, labelling) for _ in self._sounds]
+        network.eval()
+        for batch in self._resident or self._batches():
+            embeddings, logits = _forward(network, batch.waveform, self._hardware)
+            for clip in np.unique(batch.clips):
+                rows = batch.clips == clip
+                pools[clip].add(batch.weights[rows], embeddings[rows], logits[rows])
+        return ClipOutputs.of(pools)
+
+    def _batches(self) -> Iterator[_WindowBatch]:
+        batch_samples = CPU_BATCH if self._hardware.is_cpu else 2 * GPU_BATCH
+        chunks = ((clip, chunk) for clip, sound in enumerate(self._sounds) for chunk in sound.chunks())
+        while group := list(itertools.islice(chunks, _CHUNKS_AT_ONCE)):
+            clips = np.array([clip for clip, _ in group])
+            trimmed = [trim_silence(chunk.samples) for _, chunk in group]
+            for length, windows in windows_by_length(trimmed, self._window).items():
+                batch_size = max(1, batch_samples // length)
+                for start in range(0, len(windows), batch_size):
+                    batch = windows[start : start + batch_size]
+                    yield _WindowBatch(
+                        clips[[each.sound for each in batch]],
+                        np.array([each.window.weight for each in batch], float),
+                        torch.from_numpy(np.stack([each.window.samples for each in batch])).to(self._hardware.device),
+                    )
 
 
-def torch_runner(whole: Whole, hardware: Hardware) -> Runner:
-    whole.to(hardware.device).eval()
-    turn = threading.Lock()  # the engine calls from many threads; MPS aborts on that, and torch has its own
+def infer_clips(
+    network: NormalisedNetwork,
+    sounds: Sequence[Sound],
+    window: WindowRange,
+    hardware: Hardware,
+    rule: Rule,
+    labelling: Labelling,
+) -> ClipOutputs:
+    """Each clip's logits and embedding, pooled over its windows. The network is moved to the device."""
+    return ClipWindows(sounds, window, hardware).infer(network.to(hardware.device), rule, labelling)
+
+
+def torch_runner(network: NormalisedNetwork, hardware: Hardware) -> Runner:
+    """The network as the inference engine runs a graph. It is moved to the device."""
+    network.to(hardware.device).eval()
+    lock = threading.Lock()  # the engine calls from many threads, and MPS aborts on that
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
-        with turn:
-            return _forward(whole, torch.from_numpy(batch), hardware)
+        with lock:
+            return _forward(network, torch.from_numpy(batch), hardware)
 
     return run
+
+
+def _forward(network: NormalisedNetwork, waveform: Tensor, hardware: Hardware) -> list[np.ndarray]:
+    with torch.no_grad(), hardware.autocast():
+        return [output.float().cpu().numpy() for output in network(waveform.to(hardware.device))]

@@ -1,171 +1,249 @@
-"""What a trained member learns from a teacher: its scores and hints for a fixed set of augmented views of each clip.
+"""What a trained member learns from a teacher: its scores and features for fixed, augmented views of each clip.
 
-A view is kept as its place, speed and device response, not as audio. The student's crops are cut from the same views.
+A round has one view for each crop of an epoch. A view is kept as its start, speed and device response, not as audio,
+and the student's crops are cut from the same views. With `teacher_views = 0`, the teacher scores every batch instead.
 """
 
 import itertools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
+from torch.nn import functional
 
-from hearabouts.audio import SAMPLE_RATE, Samples
-from hearabouts.data.cache import Sound
+from hearabouts.audio import Samples
+from hearabouts.data.sounds import Sound
+from hearabouts.errors import HearaboutsError
 from hearabouts.progress import Progress, log
-from hearabouts.training.augment import Augment, Look
-from hearabouts.training.checkpoints import save_tensors
-from hearabouts.training.crops import Crops, draws, excerpt, random_start
-from hearabouts.training.hardware import one_thread
-from hearabouts.training.objective import HINTS, taught
-from hearabouts.training.recipe import MemberRecipe
-from hearabouts.training.ridge import spread
-from hearabouts.training.task import Task, samples
-from hearabouts.training.teacher import Teacher
+from hearabouts.training.distil.teacher import Teacher
+from hearabouts.training.experiment import Experiment
+from hearabouts.training.hardware import CPU, one_thread
+from hearabouts.training.loop.augmentation import Playback, WaveformAugmentation
+from hearabouts.training.loop.checkpoints import load_checked, save_checked
+from hearabouts.training.loop.losses import TEACHER_FEATURES, Targets
+from hearabouts.training.loop.sampler import TrainingSet, Views, clips_of_crops, random_start
+from hearabouts.training.member_plan import MemberPlan
+from hearabouts.training.pca import feature_scale, principal_components
 
-_BASIS_VIEWS = 2048
-
-
-def view_size(spec: MemberRecipe, teacher: Teacher) -> int:
-    """Whole windows of the teacher, with room to move a crop about."""
-    return teacher.window * math.ceil(1.5 * samples(spec.crop_s) / teacher.window)
+_VIEWS_AT_ONCE = 2048  # the projection is fitted to the first so many views
 
 
-def teaching_s(task: Task, spec: MemberRecipe, sounds: Sequence[Sound]) -> float:
+def teaching_s(teacher: Teacher, plan: MemberPlan, sounds: Sequence[Sound]) -> float:
     """About how long the teacher will take for one member."""
-    if task.teacher is None:
-        return 0.0
-    heard = _rounds(spec) * view_size(spec, task.teacher)
-    heard += 0 if spec.teacher_views else spec.epochs * max(samples(spec.crop_s), task.teacher.window)
-    return int(draws(sounds).sum()) * heard / SAMPLE_RATE * task.teacher.pace
+    samples_a_crop = _round_count(plan) * _view_size(teacher, plan)
+    if not plan.recipe.teacher_views:
+        samples_a_crop += plan.recipe.epochs * max(plan.crop_samples, teacher.shortest_input)
+    return len(clips_of_crops(sounds)) * samples_a_crop / plan.sample_rate * teacher.seconds_per_second
 
 
-def _rounds(spec: MemberRecipe) -> int:
-    return min(max(1, spec.teacher_views), spec.epochs)
+def _view_size(teacher: Teacher, plan: MemberPlan) -> int:
+    """Whole windows of the teacher, with room to move a crop about."""
+    return teacher.shortest_input * math.ceil(1.5 * plan.crop_samples / teacher.shortest_input)
 
 
-class Lessons:
-    """Rounds of one view for each crop of an epoch. They are saved in `folder`, so that a resumed run finds them."""
+def _round_count(plan: MemberPlan) -> int:
+    """Even without fixed views there is one round, for the projection and the classes of unlabelled clips."""
+    return min(max(1, plan.recipe.teacher_views), plan.recipe.epochs)
 
-    def __init__(self, task: Task, name: str, labelled: Sequence[Sound], folder: Path) -> None:
-        assert task.teacher
-        self.task, self.teacher, self.name, self.spec = task, task.teacher, name, task.recipe.members[name]
-        self.sounds, self._folder = [*labelled, *task.unlabelled], folder
-        self._size = view_size(self.spec, self.teacher)
-        self._owners = np.repeat(np.arange(len(self.sounds)), draws(self.sounds))
-        # A last column marks the clips whose labels the teacher must give.
-        self._truth = np.column_stack([task.truth(self.sounds), np.arange(len(self.sounds)) >= len(labelled)])
-        self._basis: dict[str, Tensor] = load_file(self._path("basis")) if self._path("basis").exists() else {}
 
-    def prepare(self, deadline: float | None) -> None:
-        """Let the teacher score the rounds that are missing: the first always, others if they end by the `deadline`."""
-        rounds, taken = _rounds(self.spec), 0.0
-        missing = [number for number in range(rounds) if not self._path(number).exists()]
-        round_s = len(self._owners) * self._size / SAMPLE_RATE * self.teacher.pace
-        likely = rounds if deadline is None else max(1, int((deadline - time.monotonic()) / round_s))
-        progress = Progress(f"The teacher scores views for {self.name}", min(likely, len(missing)) * len(self._owners))
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with one_thread():
-            for number in missing:
+class _Projection(NamedTuple):
+    """From the teacher's embedding to the features that the student learns."""
+
+    centre: Tensor
+    directions: Tensor  # (embedding size, TEACHER_FEATURES)
+
+    @classmethod
+    def fit(cls, embeddings: Tensor, member_sizes: list[int]) -> "_Projection":
+        """The principal components, with the teacher's members scaled to count alike.
+
+        They are half whitened: weak components count for more than they would, but still for less than strong ones.
+        """
+        centre, deviation = embeddings.mean(0), embeddings.std(0, correction=0)
+        scale = torch.cat([feature_scale(part) for part in deviation.split(member_sizes)])
+        standardised = (embeddings - centre) / scale
+        components = principal_components(standardised, TEACHER_FEATURES)
+        directions = components.directions.T / components.sums_of_squares**0.25
+        directions = functional.pad(directions, (0, TEACHER_FEATURES - directions.shape[1]))
+        root_mean_square = (standardised @ directions).square().mean().sqrt().clamp(min=1e-6)
+        return cls(centre, directions / root_mean_square / scale[:, None])
+
+    def __call__(self, embeddings: Tensor) -> Tensor:
+        return (embeddings - self.centre) @ self.directions
+
+
+class _Round(NamedTuple):
+    """One file. All rounds have the projection that was fitted in the first."""
+
+    starts: Tensor
+    speeds: Tensor
+    responses: Tensor
+    scores: Tensor
+    features: Tensor
+    centre: Tensor
+    directions: Tensor
+
+    @property
+    def projection(self) -> _Projection:
+        return _Projection(self.centre, self.directions)
+
+
+class _RoundStore:
+    """The rounds of one member. They are saved in `folder`, so that other processes and a resumed run find them."""
+
+    def __init__(self, teacher: Teacher, plan: MemberPlan, sounds: Sequence[Sound], folder: Path) -> None:
+        self._teacher, self._plan, self._sounds, self._folder = teacher, plan, sounds, folder
+        self._clips = clips_of_crops(sounds)
+        self._view_size = _view_size(teacher, plan)
+        self._augmentation = WaveformAugmentation(plan.recipe, plan.sample_rate, CPU)
+
+    def saved_count(self) -> int:
+        return len(list(self._folder.glob("round-*.safetensors")))
+
+    def fill(self, count: int, deadline: float | None) -> list[_Round]:
+        """Read each round, or score it if it is missing or damaged. Only the first may go past the `deadline`."""
+        rounds: list[_Round] = []
+        expected_views = self._likely_to_score(count, deadline) * len(self._clips)
+        round_s = 0.0
+        with Progress(f"The teacher scores views for {self._plan.name}", expected_views) as progress, one_thread():
+            for number in range(count):
+                if tensors := load_checked(self._path(number)):
+                    rounds.append(_Round(**tensors))
+                    continue
                 started = time.monotonic()
-                if number and deadline is not None and started + taken > deadline:
-                    log.info("The teacher had time for %d of %d views of each clip.", number, rounds)
+                if rounds and deadline is not None and started + round_s > deadline:
+                    log.info("The teacher had time for %d of %d views of each clip.", number, count)
                     break
-                save_tensors(self._round(number, progress), self._path(number))
-                taken = time.monotonic() - started
+                rounds.append(self._score(number, rounds[0].projection if rounds else None, progress))
+                save_checked(rounds[-1]._asdict(), self._path(number))
+                round_s = time.monotonic() - started
+        return rounds
 
-    def crops(self, size: int) -> Crops:
-        """Batches for the student, whose crops take `size` samples of the source."""
-        self._basis = load_file(self._path("basis"))
-        paths = itertools.takewhile(Path.exists, map(self._path, itertools.count()))
-        rounds = [load_file(path) for path in paths]
-        views = {key: torch.stack([each[key] for each in rounds], 1).flatten(0, 1).numpy() for key in rounds[0]}
-        owners = np.repeat(self._owners, len(rounds))
-        means = np.add.reduceat(views["scores"], np.searchsorted(owners, np.arange(len(self.sounds))))
-        guessed = self.teacher.labels_from(means / np.bincount(owners)[:, None])
-        classes = np.where(self._truth[:, -1:], guessed, self._truth[:, :-1])
-        shared = (self.sounds, classes, self.spec, size, self.task.balances, self.task.hardware)
-        if not self.spec.teacher_views:
-            return Crops(*shared, self._truth)
-        parts = (torch.from_numpy(part).float() for part in (self._truth[owners], views["scores"], views["hints"]))
-        targets = taught(*parts, spec=self.spec, multi_label=self.task.multi_label)
-        crops = _ViewCrops(*shared, targets.numpy())
-        crops.keep_to(
-            owners, views["starts"], Look(views["steps"], views["responses"]), self._size - samples(self.spec.crop_s)
-        )
-        return crops
+    def read(self, number: int) -> _Round:
+        """A round that the leading process has saved."""
+        tensors = load_checked(self._path(number))
+        if tensors is None:
+            raise HearaboutsError(f"{self._path(number)} cannot be read. All processes must share the output's folder.")
+        return _Round(**tensors)
 
-    def complete(self, waveform: Tensor, targets: Tensor) -> Tensor:
-        """The targets of an augmented batch. Without fixed views, the teacher hears it now."""
-        if self.spec.teacher_views:
-            return targets
-        scores, embeddings = _stacked(self.teacher.hear(waveform.cpu().numpy()))
-        parts = (part.to(targets.device) for part in (scores, self._hints(embeddings)))
-        return taught(targets, *parts, spec=self.spec, multi_label=self.task.multi_label)
+    def _likely_to_score(self, count: int, deadline: float | None) -> int:
+        missing = count - self.saved_count()
+        if deadline is None or missing <= 0:
+            return max(0, missing)
+        round_s = len(self._clips) * self._view_size / self._plan.sample_rate * self._teacher.seconds_per_second
+        return min(missing, max(1, int((deadline - time.monotonic()) / round_s)))
 
-    def _round(self, number: int, progress: Progress) -> dict[str, Tensor]:
-        rng, augment = self.task.rng(self.name, 0, number), Augment(self.spec, torch.device("cpu"))
-        look, source = augment.draw(len(self._owners), rng), augment.source_size(self._size)
-        starts = np.array([random_start(self.sounds[owner], source, rng.random()) for owner in self._owners])
-        order = rng.permutation(len(starts))  # so that the basis comes from a fair sample
+    def _score(self, number: int, projection: _Projection | None, progress: Progress) -> _Round:
+        rng = self._plan.rng(0, number)  # the epochs' own random numbers start at 1
+        playback = self._augmentation.draw_playback(len(self._clips), rng)
+        source_size = self._augmentation.source_size(self._view_size)
+        starts = np.array([random_start(self._sounds[clip], source_size, rng.random()) for clip in self._clips])
+        order = rng.permutation(len(starts))  # so that the projection is fitted to a fair sample
 
         def views() -> Iterator[Samples]:
-            for row in order:
-                sound = torch.from_numpy(excerpt(self.sounds[self._owners[row]], starts[row], source))
-                yield augment.shape(sound[None], self._size, look.of([row]))[0].numpy()
+            for row in order.tolist():
+                source = torch.from_numpy(self._sounds[self._clips[row]].read_looped(starts[row], source_size))
+                view = self._augmentation.play(source[None], self._view_size, playback.rows(slice(row, row + 1)))
+                yield view[0].numpy()
                 progress.advance()
 
-        heard, parts = self.teacher.hear(views()), []
-        while chunk := list(itertools.islice(heard, _BASIS_VIEWS)):
-            scores, embeddings = _stacked(iter(chunk))
-            if not self._basis:
-                self._basis = _fit_basis(embeddings, self.teacher.sizes)
-                save_tensors(self._basis, self._path("basis"))
-            parts.append((scores, self._hints(embeddings)))
-        scores, hints = (torch.cat(column)[np.argsort(order)] for column in zip(*parts, strict=True))
-        places = {"starts": starts, "steps": look.steps, "responses": look.responses}
-        return {"scores": scores, "hints": hints} | {key: torch.from_numpy(values) for key, values in places.items()}
+        outputs, scores, features = self._teacher.infer(views()), [], []
+        while group := list(itertools.islice(outputs, _VIEWS_AT_ONCE)):
+            group_scores, embeddings = _stack(group)
+            projection = projection or _Projection.fit(embeddings, self._teacher.embedding_sizes)
+            scores.append(group_scores)
+            features.append(projection(embeddings))
+        assert projection
+        unshuffle = np.argsort(order)
+        return _Round(
+            torch.from_numpy(starts),
+            torch.from_numpy(playback.speeds),
+            torch.from_numpy(playback.responses),
+            torch.cat(scores)[unshuffle],
+            torch.cat(features)[unshuffle],
+            *projection,
+        )
 
-    def _hints(self, embeddings: Tensor) -> Tensor:
-        return (embeddings - self._basis["centre"]) @ self._basis["directions"]
-
-    def _path(self, name: object) -> Path:
-        return self._folder / f"{name}.safetensors"
-
-
-class _ViewCrops(Crops):
-    """Crops that lie within a view of their clip, and have its look and its targets."""
-
-    def keep_to(self, owners: np.ndarray, starts: np.ndarray, look: Look, slack: int) -> None:
-        self._first = np.searchsorted(owners, np.arange(len(self.sounds) + 1))
-        self._starts, self.look, self._slack = starts, look, slack
-
-    def place(self, index: int, chance: float) -> tuple[int, int]:
-        view, within = divmod(chance * (self._first[index + 1] - self._first[index]), 1)
-        row = int(self._first[index] + view)
-        assert self.look
-        return row, int(self._starts[row] + within * self._slack * self.look.steps[row]) % self.sounds[index].size
+    def _path(self, number: int) -> Path:
+        return self._folder / f"round-{number}.safetensors"
 
 
-def _stacked(heard: Iterator[tuple[np.ndarray, np.ndarray]]) -> list[Tensor]:
-    return [torch.from_numpy(np.stack(column)) for column in zip(*heard, strict=True)]
+class TeacherTargets:
+    """A student's `training_set`: the labelled clips and the experiment's unlabelled ones.
 
-
-def _fit_basis(embeddings: Tensor, sizes: list[int]) -> dict[str, Tensor]:
-    """The main directions of the teacher's embeddings, in which its members count alike.
-
-    They are half whitened: weak directions count for more than they would, but still for less than strong ones.
+    Every process builds this, and the leader runs the teacher. A run that is `resuming` keeps to the rounds it had.
     """
-    centre = embeddings.mean(0)
-    scale = torch.cat([spread(part) for part in embeddings.std(0, correction=0).split(sizes)])
-    standard = (embeddings - centre) / scale
-    values, vectors = torch.linalg.eigh((standard @ standard.T).double())
-    values, vectors = values[-HINTS:].float().clamp(min=1e-4), vectors[:, -HINTS:].float()
-    directions = standard.T @ (vectors / values**0.75)
-    directions = torch.nn.functional.pad(directions, (0, HINTS - directions.shape[1]))
-    directions = directions / (standard @ directions).square().mean().sqrt().clamp(min=1e-6)
-    return {"centre": centre, "directions": directions / scale[:, None]}
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        plan: MemberPlan,
+        teacher: Teacher,
+        labelled: Sequence[Sound],
+        folder: Path,
+        deadline: float | None,
+        resuming: bool,
+    ) -> None:
+        self._teacher, self._plan, self._labelling = teacher, plan, experiment.labelling
+        sounds = [*labelled, *experiment.unlabelled]
+        store, rounds = _RoundStore(teacher, plan, sounds, folder), []
+        if experiment.hardware.leads:
+            had = store.saved_count() if resuming else 0
+            rounds = store.fill(had, None) if had else store.fill(_round_count(plan), deadline)
+        count = experiment.hardware.agree(len(rounds))
+        rounds = rounds or [store.read(number) for number in range(count)]
+        self._projection = rounds[0].projection
+        self.training_set = self._training_set(sounds, experiment.truth(sounds), len(labelled), rounds)
+
+    def complete(self, waveform: Tensor, targets: Targets) -> Targets:
+        """The full targets of an augmented batch. Without fixed views, the teacher scores it here."""
+        if self._plan.recipe.teacher_views:
+            return targets
+        scores, embeddings = _stack(self._teacher.infer(waveform.cpu().numpy()))
+        completed = self._with_teacher(targets.map(Tensor.cpu), scores, self._projection(embeddings))
+        return completed.map(lambda tensor: tensor.to(waveform.device))
+
+    def _training_set(
+        self, sounds: Sequence[Sound], truth: np.ndarray, labelled: int, rounds: list[_Round]
+    ) -> TrainingSet:
+        unlabelled = (np.arange(len(sounds)) >= labelled)[:, None]
+        clip_targets = Targets(torch.from_numpy(truth), unlabelled=torch.from_numpy(unlabelled))
+        clips = np.repeat(clips_of_crops(sounds), len(rounds))  # of each view
+        first_rows = np.searchsorted(clips, np.arange(len(sounds) + 1))
+        scores = _interleave([each.scores for each in rounds])
+
+        # When classes are balanced, an unlabelled clip counts for the classes that the teacher gives it.
+        mean_scores = np.add.reduceat(scores.numpy(), first_rows[:-1]) / np.diff(first_rows)[:, None]
+        classes = np.where(unlabelled, self._labelling.decide(mean_scores), truth)
+        if not self._plan.recipe.teacher_views:
+            return TrainingSet(sounds, classes, clip_targets)
+
+        features = _interleave([each.features for each in rounds])
+        targets = self._with_teacher(clip_targets.rows(torch.from_numpy(clips)), scores, features)
+        playback = Playback(
+            _interleave([each.speeds for each in rounds]).numpy(),
+            _interleave([each.responses for each in rounds]).numpy(),
+        )
+        starts = _interleave([each.starts for each in rounds]).numpy()
+        slack = _view_size(self._teacher, self._plan) - self._plan.crop_samples
+        return TrainingSet(sounds, classes, targets, Views(first_rows, starts, playback, slack))
+
+    def _with_teacher(self, targets: Targets, scores: Tensor, features: Tensor) -> Targets:
+        """The teacher's scores also stand in for the labels of unlabelled audio."""
+        assert targets.unlabelled is not None
+        softened = self._labelling.soften(scores.numpy(), self._plan.recipe.teacher_temperature)
+        return Targets(targets.labels + targets.unlabelled * scores, torch.from_numpy(softened).float(), features)
+
+
+def _stack(outputs: Iterable[tuple[np.ndarray, np.ndarray]]) -> tuple[Tensor, Tensor]:
+    scores, embeddings = zip(*outputs, strict=True)
+    return torch.from_numpy(np.stack(scores)), torch.from_numpy(np.stack(embeddings))
+
+
+def _interleave(rounds: list[Tensor]) -> Tensor:
+    """Join the rounds' rows so that the views of one clip are consecutive."""
+    return torch.stack(rounds, 1).flatten(0, 1)

@@ -1,52 +1,65 @@
-"""A finished model as a teacher: what it makes of sound, in the terms of its student."""
+"""A finished model as a teacher: its scores and embeddings of audio, for the classes of its student."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from hearabouts.audio import SAMPLE_RATE, Samples
-from hearabouts.audio.pieces import pieces
+from hearabouts.audio import Samples
+from hearabouts.audio.check_signal import check_signal
+from hearabouts.data.clips import Classes
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.inference.model import Model
 from hearabouts.inference.recording import Recording
-from hearabouts.inference.signal import probe
+from hearabouts.labelling import labelling_of
 from hearabouts.machine import cpu_count
-from hearabouts.progress import quickest
+from hearabouts.progress import fastest_time
 from hearabouts.storage import digest
 from hearabouts.text import label_key
 
+_NOT_QUITE_ZERO = 1e-30  # added to scores, so that those of silence can be renormalised
+
 
 class Teacher:
-    def __init__(self, model: Model, labels: Sequence[str], multi_label: bool) -> None:
-        self.model, self.multi_label = model, multi_label
-        if model.multi_label != multi_label:
-            gives, has = ("several labels", "one") if model.multi_label else ("one label", "several")
-            raise HearaboutsError(f"The teacher {model.path} gives {gives} for a clip, but the data has {has}.")
-        theirs = {label_key(label): label for label in model.labels}
-        if lacking := [label for label in labels if label_key(label) not in theirs]:
-            raise HearaboutsError(
-                f"The teacher {model.path} does not know {some(map(repr, lacking))}. Train it on these labels first."
-            )
-        self._labels = [theirs[label_key(label)] for label in labels]
-        self.key = digest(model.identity, self._labels)
-        self.sizes = [member.embedding_size for member in model.card.members]
-        self.window = max(member.window[0] for member in model.card.members)  # it cannot hear less
+    """It takes audio at the student's `sample_rate`, and resamples that to its own."""
+
+    def __init__(self, model: Model, classes: Classes, sample_rate: int) -> None:
+        self.model, self._labelling, self._sample_rate = model, classes.labelling, sample_rate
+        self._labels = _teachers_labels(model, classes)
+        self.key = digest(model.identity, self._labels, sample_rate)  # for caches of what it infers
+        self.embedding_sizes = [member.embedding_size for member in model.card.members]
+        self.shortest_input = round(max(member.min_window_s for member in model.card.members) * sample_rate)
 
     @cached_property
-    def pace(self) -> float:
-        """Its seconds for each second of sound."""
-        sounds = probe(self.window, 2 * cpu_count())
-        return quickest(lambda: list(self.hear(sounds)), 2) / (sounds.size / SAMPLE_RATE)
+    def seconds_per_second(self) -> float:
+        """How long it takes here for each second of audio."""
+        sounds = check_signal(self.shortest_input, 2 * cpu_count())
+        return fastest_time(lambda: list(self.infer(sounds)), 2) / (sounds.size / self._sample_rate)
 
-    def labels_from(self, scores: np.ndarray) -> np.ndarray:
-        """The classes that unlabelled sound counts for when classes are balanced."""
-        return scores > 0.5 if self.multi_label else scores == scores.max(1, keepdims=True)
+    def infer(self, sounds: Iterable[Samples]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each sound's scores for the student's classes, and its embedding. Silence favours no class."""
+        recordings = (
+            Recording.from_blocks([(sound[:, None], self._sample_rate)], None, self.model.sample_rate, None)
+            for sound in sounds
+        )
+        no_embedding = np.zeros(sum(self.embedding_sizes), np.float32)
+        for prediction in self.model.answer(recordings, embed=True):
+            scores = np.array([prediction.scores.get(label, 0.0) for label in self._labels])
+            scores = self._labelling.renormalise(scores + _NOT_QUITE_ZERO)
+            yield scores.astype(np.float32), no_embedding if prediction.embedding is None else prediction.embedding
 
-    def hear(self, sounds: Iterable[Samples]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each sound's scores for the student's labels, and its embedding. Silence says nothing for any label."""
-        recordings = (Recording(None, pieces([sound[:, None]])) for sound in sounds)
-        for answer in self.model.answer(recordings, embed=True):
-            scores = np.array([answer.scores.get(label, 0.0) for label in self._labels]) + 1e-30
-            embedding = np.zeros(sum(self.sizes), np.float32) if answer.embedding is None else answer.embedding
-            yield (scores if self.multi_label else scores / scores.sum()).astype(np.float32), embedding
+
+def _teachers_labels(model: Model, classes: Classes) -> list[str]:
+    """The student's labels as the teacher spells them."""
+    labelling = labelling_of(model.multi_label)
+    if labelling is not classes.labelling:
+        raise HearaboutsError(
+            f"The teacher {model.path} gives {labelling.description} for a clip, "
+            f"but the data has {classes.labelling.description}."
+        )
+    known = {label_key(label): label for label in model.labels}
+    if unknown := [label for label in classes.labels if label_key(label) not in known]:
+        raise HearaboutsError(
+            f"The teacher {model.path} does not know {some(map(repr, unknown))}. Train it on these labels first."
+        )
+    return [known[label_key(label)] for label in classes.labels]

@@ -1,50 +1,60 @@
-"""Batch-norm statistics for scoring.
+"""Batch-norm recalibration.
 
-The running averages from training trail weights that still move, and describe augmented crops, not the clean
-windows that a member is scored on. So they are measured afresh before a network is validated or kept.
+The running averages from training trail weights that still move, and describe augmented crops, not the clean windows
+that a member is scored on. So they are measured afresh before a network is validated or kept. Training itself never
+reads them, so this changes nothing about it.
 """
 
-import itertools
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from hearabouts.data.cache import Sound
-from hearabouts.training.crops import Crops
+from hearabouts.data.sounds import Sound
+from hearabouts.training.experiment import Experiment
 from hearabouts.training.hardware import Hardware
-from hearabouts.training.recipe import MemberRecipe
-from hearabouts.training.task import Task, samples
-from hearabouts.training.to_onnx import Whole
+from hearabouts.training.loop.sampler import CropSampler, EpochShape, TrainingSet
+from hearabouts.training.member_plan import MemberPlan
 
-_BATCH = 32
 FEWEST_WINDOWS, _MOST_WINDOWS = 64, 512
+_BATCH_S = 32
+_SMALLEST_BATCH = 8
 
 
-class Norms:
-    def __init__(self, task: Task, spec: MemberRecipe, sounds: Sequence[Sound]) -> None:
-        self._hardware = Hardware(task.hardware.device, task.hardware.bfloat16)  # this process alone
-        rng = np.random.default_rng(task.seed)
-        count = min(max(FEWEST_WINDOWS, len(sounds) // 4), _MOST_WINDOWS)
-        drawn = [sounds[index] for index in np.resize(rng.permutation(len(sounds)), count).tolist()]
-        shape = replace(spec, batch_size=max(8, round(_BATCH / max(1, spec.max_window_s))), min_steps=1)
-        crops = Crops(drawn, task.truth(drawn), shape, samples(spec.max_window_s), task.balances, self._hardware)
-        batches = itertools.islice(crops.epoch(rng), math.ceil(count / crops.batch))
-        self._batches = [batch.waveform for batch in batches]
+def recalibration_batches(experiment: Experiment, plan: MemberPlan, sounds: Sequence[Sound]) -> list[Tensor]:
+    """Clean windows of a random sample of the clips, on the device."""
+    rng = np.random.default_rng(experiment.seed)
+    count = min(max(FEWEST_WINDOWS, len(sounds) // 4), _MOST_WINDOWS)
+    sample = [sounds[index] for index in np.resize(rng.permutation(len(sounds)), count).tolist()]
+    batch_size = max(_SMALLEST_BATCH, round(_BATCH_S / max(1, plan.recipe.max_window_s)))
+    sampler = CropSampler(
+        TrainingSet.labelled(sample, experiment.truth(sample)),
+        EpochShape(count // batch_size, batch_size),
+        plan.window.longest,
+        experiment.balances_sampling,
+        experiment.hardware.alone(),
+    )
+    return [batch.waveform for batch in sampler.epoch(rng)]
 
-    def measure(self, whole: Whole) -> None:
-        """Training itself never reads these statistics, so replacing them changes nothing about it."""
-        whole.eval()
-        norms = {m: m.momentum for m in whole.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)}
-        for norm in norms:
-            norm.reset_running_stats()  # its counter too, which would tell how often the clock allowed validation
-        for count, batch in enumerate(self._batches if norms else (), 1):
-            for norm in norms:
-                norm.train().momentum = 1 / count
-            with torch.no_grad(), self._hardware.autocast():
-                whole(batch)
-        for norm, momentum in norms.items():
-            norm.eval().momentum = momentum
+
+def recalibrate_batch_norm(network: nn.Module, batches: Sequence[Tensor], hardware: Hardware) -> None:
+    """Set each batch norm's statistics to their mean over the batches.
+
+    `torch.optim.swa_utils.update_bn` would also switch dropout and spectrogram augmentation on.
+    """
+    network.eval()
+    momenta = {part: part.momentum for part in network.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)}
+    if not momenta:
+        return
+    for norm in momenta:
+        norm.reset_running_stats()  # its counter too, which would depend on how often the clock allowed validation
+        norm.train()
+    for number, batch in enumerate(batches, 1):
+        for norm in momenta:
+            norm.momentum = 1 / number
+        with torch.no_grad(), hardware.autocast():
+            network(batch)
+    for norm, momentum in momenta.items():
+        norm.momentum = momentum
+        norm.eval()

@@ -1,50 +1,58 @@
-"""The loss of a batch: against its labels and, for a student, against its teacher's scores and hints."""
+"""The loss of a batch: against its labels and, for a student, against its teacher's scores and features."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from hearabouts.training.recipe import MemberRecipe
+from hearabouts.labelling import Labelling
+from hearabouts.training.recipes.schema import MemberRecipe
 
-HINTS = 128  # the directions of a teacher's embedding that its student learns to give
-
-
-def softened(scores: Tensor, spec: MemberRecipe, multi_label: bool) -> Tensor:
-    heat = spec.teacher_temperature
-    return (scores.logit(1e-7) / heat).sigmoid() if multi_label else (scores.log() / heat).softmax(1)
+TEACHER_FEATURES = 128  # how many principal components of a teacher's embedding its student learns to give
 
 
-def taught(truth: Tensor, scores: Tensor, hints: Tensor, *, spec: MemberRecipe, multi_label: bool) -> Tensor:
-    """A student's targets side by side: labels, the teacher's softened scores, and its hints. Mixup can blend them.
+class Targets(NamedTuple):
+    """What crops should give. Each tensor has a row for each crop, and mixup blends all of them alike."""
 
-    The last column of `truth` is the share of the sound that has no labels. The teacher's scores stand in for those.
-    """
-    return torch.cat([truth[:, :-1] + truth[:, -1:] * scores, softened(scores, spec, multi_label), hints], 1)
+    labels: Tensor  # (crops, classes)
+    teacher_scores: Tensor | None = None  # (crops, classes), softened by the temperature
+    teacher_features: Tensor | None = None  # (crops, TEACHER_FEATURES)
+    unlabelled: Tensor | None = None  # (crops, 1): the fraction of a crop whose labels the teacher has yet to give
+
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in self if tensor is not None]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Targets":
+        return self._make(None if tensor is None else change(tensor) for tensor in self)
+
+    def rows(self, index: Tensor | slice) -> "Targets":
+        return self.map(lambda tensor: tensor[index].float())
 
 
 class Objective(nn.Module):
     """A network with its loss, summed over the batch.
 
-    A student, which has an `embedding_size`, gets a linear layer from its embedding to the hints. It is not kept.
+    For feature distillation, give the `embedding_size` of the student. A linear layer, which is not saved with the
+    network, then maps its embedding to the teacher's features.
     """
 
-    def __init__(self, net: nn.Module, spec: MemberRecipe, multi_label: bool, embedding_size: int = 0) -> None:
+    def __init__(self, network: nn.Module, recipe: MemberRecipe, labelling: Labelling, embedding_size: int = 0) -> None:
         super().__init__()
-        self.net, self.spec, self.multi_label = net, spec, multi_label
-        self.hint = nn.Linear(embedding_size, HINTS) if embedding_size else None
+        self.network, self._recipe, self._labelling = network, recipe, labelling
+        self.projection = nn.Linear(embedding_size, TEACHER_FEATURES) if embedding_size else None
 
-    def forward(self, waveform: Tensor, targets: Tensor) -> Tensor:
-        embedding, logits = self.net(waveform)
-        spec, classes = self.spec, logits.shape[1]
-        loss = self._entropy(logits, targets[:, :classes], spec.label_smoothing)
-        if self.hint is None:
-            return loss
-        heat = spec.teacher_temperature
-        soft = self._entropy(logits.float() / heat, targets[:, classes : 2 * classes]) * heat**2
-        hints = (self.hint(embedding).float() - targets[:, 2 * classes :]).square().mean(1).sum()
-        return torch.lerp(loss, soft, spec.teacher_share) + spec.teacher_hints * hints
-
-    def _entropy(self, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-        if self.multi_label:
-            return functional.binary_cross_entropy_with_logits(logits.float(), targets, reduction="sum")
-        return functional.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=smoothing)
+    def forward(self, waveform: Tensor, targets: Targets) -> Tensor:
+        recipe = self._recipe
+        embedding, logits = self.network(waveform)
+        logits = logits.float()
+        loss = self._labelling.training_loss(logits, targets.labels, recipe.label_smoothing)
+        if targets.teacher_scores is not None:
+            temperature = recipe.teacher_temperature
+            # The square keeps the gradients' size independent of the temperature (Hinton et al., 2015).
+            soft_loss = self._labelling.training_loss(logits / temperature, targets.teacher_scores) * temperature**2
+            loss = torch.lerp(loss, soft_loss, recipe.teacher_share)
+        if self.projection is not None:
+            feature_error = self.projection(embedding).float() - targets.teacher_features
+            loss = loss + recipe.teacher_hints * feature_error.square().mean(1).sum()
+        return loss
