@@ -133,13 +133,11 @@ def test_an_mp3_may_start_in_the_middle_of_a_frame(intact, decode):
     assert (len(samples) / RATE, notes) == (pytest.approx(SECONDS, abs=0.2), [])
 
 
-def test_a_gap_that_the_recorder_left_gets_a_note(intact, decode, tmp_path):
-    (tmp_path / "a.webm").write_bytes(intact["a.webm"])
-    with av.open(str(tmp_path / "a.webm")) as source, av.open(str(tmp_path / "gap.webm"), "w") as out:
-        stream = out.add_stream_from_template(source.streams.audio[0])
-        for packet in source.demux():
-            if packet.size and not 2 <= packet.pts * packet.time_base < 2.4:
-                packet.stream = stream
-                out.mux(packet)
+def test_a_gap_that_the_recorder_left_gets_a_note(decode, tmp_path):
+    frame = av.AudioFrame.from_ndarray(sound("hiss", 4, rate=RATE)[None], format="flt", layout="mono")
+    frame.sample_rate, frame.pts = RATE, 0
+    with av.open(str(tmp_path / "gap.webm"), "w") as out:
+        packets = out.add_stream("libopus", rate=RATE, layout="mono").encode(frame)
+        out.mux([packet for packet in packets if not 2 <= packet.pts / RATE < 2.4])
     (note,) = decode((tmp_path / "gap.webm").read_bytes())[1]
     assert "gaps from 2.0 s on" in note and "0.40 s too early" in note

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -44,7 +45,7 @@ def read(path: Path, note: Note, unfinished: bool = False) -> Iterator[tuple[Sam
                 raise AudioError("it has no sound track")
             for (rate, channels, _), run in itertools.groupby(_frames(container, path, note), _sample_format):
                 converter = av.AudioResampler(format="flt")  # packed: PyAV cannot hand over eight planes or more
-                packed = (out for frame in run for out in converter.resample(frame))
+                packed: Iterator[Any] = (out for frame in run for out in converter.resample(frame))
                 arrays = (np.frombuffer(out.planes[0], np.float32, out.samples * channels) for out in packed)
                 while batch := list(itertools.islice(arrays, 128)):
                     yield np.concatenate(batch).reshape(-1, channels), rate
@@ -59,8 +60,18 @@ def _sample_format(frame: Any) -> tuple[int, int, str]:
 def _container(file: BinaryIO, unfinished: bool = False) -> Any:
     options = {"format_whitelist": _CONTAINERS} | ({"ignore_length": "1"} if unfinished else {})
     # If it could seek, FFmpeg would search all of an unfinished WAV's audio for further chunks.
-    source: Any = SimpleNamespace(read=file.read) if unfinished else file
+    source: Any = SimpleNamespace(read=file.read)
+    if not unfinished:
+        source = SimpleNamespace(name=file.name, read=file.read, tell=file.tell, seek=partial(_seek, file))
     return av.open(source, "r", options=options, **_ANY_TAGS)
+
+
+def _seek(file: BinaryIO, offset: int, whence: int) -> int:
+    """A broken header can point outside the file. FFmpeg copes with a refusal, but PyAV would print a traceback."""
+    try:
+        return file.seek(offset, whence)
+    except OSError:
+        return -1
 
 
 def _frames(container: Any, path: Path, note: Note) -> Iterator[Any]:

@@ -76,7 +76,8 @@ def unsupported_reason(path: Path) -> str | None:
 
 def find_audio(paths: Iterable[PathLike]) -> list[str]:
     """Files as they were typed, and the recordings below folders. Those that cannot be read get a warning."""
-    names = [str(as_path(name)) if name.startswith("~") else name for name in map(os.fspath, paths)]
+    typed = [os.fspath(path) for path in paths]
+    names = [str(as_path(name)) if name.startswith("~") else name for name in typed]
     if names and not any(map(os.path.lexists, names)):  # among others, a missing file is one that cannot be read
         raise HearaboutsError(f"There is no file or folder {some(names)}.")
     found: list[str] = []
