@@ -1,16 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+CPU_TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: install demo test lint browser check-install
+.PHONY: install demo test lint browser check-install check-newest
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[train,fast,cluster,web,dev]"
+	$(PIP_INSTALL) --editable ".[train,fast,cluster,web,test,dev]"
+	touch $@ .venv/demo-installed
+
+# On Linux, the usual PyTorch brings gigabytes of CUDA libraries, which are of no use without an NVIDIA GPU.
+.venv/demo-installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	if [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null; then \
+	    $(PIP_INSTALL) --no-deps --index-url $(CPU_TORCH_INDEX) torch; \
+	fi
+	$(PIP_INSTALL) --editable ".[train]"
 	touch $@
 
-demo: install
+demo: .venv/demo-installed
 	$(BIN)/hearabouts demo
 
 test: install browser
@@ -30,3 +41,6 @@ browser: install
 
 check-install: install
 	PYTHON=$(PYTHON) bash tests/check_install.sh
+
+check-newest:
+	bash tests/check_newest.sh

@@ -1,4 +1,6 @@
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -14,6 +16,22 @@ from hearabouts.cli import main
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+class SkipWhatNeedsTorch:
+    """An import hook that skips a test, a fixture or a test module as soon as it asks for PyTorch.
+
+    A test that trains in a subprocess must ask by itself, with `pytest.importorskip("torch")`.
+    """
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name in ("torch", "transformers", "playwright"):  # the other two are left out of such an install too
+            pytest.skip(f"{name} is not installed", allow_module_level=True)
+
+
+if find_spec("torch") is None:
+    sys.meta_path.append(SkipWhatNeedsTorch)
 
 
 @pytest.fixture(scope="session", autouse=True)
