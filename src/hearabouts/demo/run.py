@@ -12,7 +12,7 @@ from hearabouts.jobs import formats
 from hearabouts.progress import log
 from hearabouts.training.api import train
 
-SYNTHETIC = "The demo's sound is synthetic. Its figures show that the code works, and nothing about real recordings."
+SYNTHETIC = "The demo's sound is synthetic. Its results show that the code works, and nothing about real recordings."
 
 
 def run_demo(folder: Path, minutes: float, out: TextIO) -> None:
@@ -35,5 +35,5 @@ def run_demo(folder: Path, minutes: float, out: TextIO) -> None:
     print(evaluation, file=out)
     clip = evaluation.scored.sounds[0].clip.path
     show("predict", path, clip)
-    formats.write([model.predict(clip)], model.labels, "table", out)
+    formats.write([model.predict(clip)], model, "table", out)
     print(f"\n{SYNTHETIC}", file=out)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from hearabouts.audio import SAMPLE_RATE
+from hearabouts.audio import DEFAULT_RATE
 
 
 class Scene(NamedTuple):
@@ -42,9 +42,9 @@ def write_scenes(root: Path, places: int = 12, clips: int = 4, seconds: float = 
             devices = [device for device in _DEVICES if test or device != _UNHEARD]
             for segment in range(clips):
                 device = devices[(segment + place) % len(devices)]
-                sound = _band(_scene(scene, shift, round(seconds * SAMPLE_RATE), rng), *_DEVICES[device])
+                sound = _band(_scene(scene, shift, round(seconds * DEFAULT_RATE), rng), *_DEVICES[device])
                 name = f"audio/{label}-{identifier}-{segment}-{device}.wav"
-                soundfile.write(root / name, sound / np.abs(sound).max() * rng.uniform(0.1, 0.8), SAMPLE_RATE)
+                soundfile.write(root / name, sound / np.abs(sound).max() * rng.uniform(0.1, 0.8), DEFAULT_RATE)
                 meta.append([name, label, identifier, device])
                 parts["evaluate" if test else "train"].append([name, label])
     _write(root / "meta.csv", ["filename", "scene_label", "identifier", "source_label"], meta)
@@ -58,13 +58,13 @@ def _write(path: Path, head: list[str], rows: list[list[str]]) -> None:
 
 
 def _band(sound: np.ndarray, centre_hz: float, octaves: float) -> np.ndarray:
-    distance = np.log2((np.fft.rfftfreq(len(sound), 1 / SAMPLE_RATE) + 20) / centre_hz) / octaves
+    distance = np.log2((np.fft.rfftfreq(len(sound), 1 / DEFAULT_RATE) + 20) / centre_hz) / octaves
     shaped = np.fft.irfft(np.fft.rfft(sound) / (1 + distance**4), len(sound))
     return shaped / shaped.std()
 
 
 def _tone(pitch_hz: np.ndarray, harmonics: int) -> np.ndarray:
-    phase = 2 * np.pi * np.cumsum(pitch_hz) / SAMPLE_RATE
+    phase = 2 * np.pi * np.cumsum(pitch_hz) / DEFAULT_RATE
     return np.sum([np.sin(k * phase) / k for k in range(1, harmonics + 1)], axis=0)
 
 
@@ -75,7 +75,7 @@ def _scene(scene: Scene, shift: float, size: int, rng: np.random.Generator) -> n
             scene.engine_hz * shift * np.linspace(1, rng.uniform(0.9, 1.1), size), 10
         )
     for kind, rate in scene.events.items():
-        for _ in range(rng.poisson(rate * size / SAMPLE_RATE)):
+        for _ in range(rng.poisson(rate * size / DEFAULT_RATE)):
             event = _event(kind, rng)[:size]
             start = rng.integers(size - len(event) + 1)
             sound[start : start + len(event)] += rng.uniform(0.8, 3) * event
@@ -84,7 +84,7 @@ def _scene(scene: Scene, shift: float, size: int, rng: np.random.Generator) -> n
 
 def _event(kind: str, rng: np.random.Generator) -> np.ndarray:
     seconds = {"bird": 0.2, "voice": 0.4, "knock": 0.12, "squeal": 0.9, "car": 2.0}[kind] * rng.uniform(0.6, 1.4)
-    along = np.linspace(0, 1, round(seconds * SAMPLE_RATE))
+    along = np.linspace(0, 1, round(seconds * DEFAULT_RATE))
     swell = np.sin(np.pi * along) ** 2
     if kind == "bird":
         return swell * _tone(rng.uniform(2500, 4500) * (1 + 0.2 * np.sin(rng.uniform(4, 25) * along)), 1)

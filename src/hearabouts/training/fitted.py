@@ -1,142 +1,101 @@
-"""The two kinds of fitted member: a trained network, and a linear head on a frozen generator."""
+"""Members after fitting, and the ensemble of them. A member is a trained network or a linear probe."""
 
-import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from torch import Tensor
 
-from hearabouts.data.cache import Sound
-from hearabouts.evaluation.calibration import FEWEST_CLIPS, calibrated_loss
-from hearabouts.evaluation.metrics import balanced_weights
-from hearabouts.inference.scores import Pool
-from hearabouts.model.graphs import add_head
-from hearabouts.training.checkpoints import Checkpoint, Store
-from hearabouts.training.embeddings import Embeddings
-from hearabouts.training.hearing import Hearing, Windows
-from hearabouts.training.objective import softened
-from hearabouts.training.ridge import Ridge
-from hearabouts.training.task import Task
-from hearabouts.training.to_onnx import Whole, to_onnx
+from hearabouts.audio.windows import WindowRange
+from hearabouts.data.sounds import Sound
+from hearabouts.evaluation.calibration import FEWEST_CLIPS
+from hearabouts.evaluation.results import ScoredClips
+from hearabouts.inference.out_of_distribution import Reference
+from hearabouts.inference.scores import ensemble_scores, member_scores
+from hearabouts.model.card import Ensemble, Member
+from hearabouts.networks.network import NormalisedNetwork
+from hearabouts.training.experiment import Experiment
+from hearabouts.training.member_plan import MemberPlan
+from hearabouts.training.torch_inference import ClipOutputs
 
 
-class Trained:
-    """A network at one of its checkpoints."""
+class FittedMember(ABC):
+    """What selection and saving need of a member."""
 
-    def __init__(self, task: Task, name: str, store: Store, checkpoint: Checkpoint) -> None:
-        self.task, self.checkpoint = task, checkpoint
-        self.member = replace(task.describe(name), epoch=checkpoint.epoch)
-        net, _ = task.network(name)
-        net.load_state_dict(store.weights(checkpoint))
-        self.whole: Whole = Whole(net, task.recipe.members[name].normalise).eval()
-        self.member.parameters = sum(parameter.numel() for parameter in net.parameters())
-
-    def hear(self, sounds: Sequence[Sound]) -> Hearing:
-        windows = Windows(sounds, self.member.window, self.task.hardware)
-        return windows.hear(self.whole.to(self.task.hardware.device), self.task.recipe.rule, self.task.multi_label)
-
-    def graph(self) -> onnx.ModelProto:
-        return to_onnx(self.whole, self.member.window[1])
-
-    def logits(self, waveform: Tensor) -> Tensor:
-        return self.whole.cpu()(waveform)[1]
-
-    def from_torch(self, outputs: list[np.ndarray]) -> np.ndarray:
-        """The member's logits, from the outputs of `whole`."""
-        return outputs[1]
-
-    def tensors(self) -> dict[str, Tensor]:
-        return self.whole.net.state_dict()
-
-
-class Frozen:
-    """A ridge head on every window of the training clips and of their augmented views.
-
-    Without a `penalty`, it is chosen on out-of-fold scores, of which those of the `measured` clips are kept.
-    """
-
-    def __init__(
-        self,
-        task: Task,
-        embeddings: Embeddings,
-        sounds: Sequence[Sound],
-        folds: np.ndarray,
-        measured: np.ndarray,
-        penalty: float | None = None,
-    ) -> None:
-        self.task, self.embeddings, self.generator = task, embeddings, embeddings.generator
-        self.member = replace(self.generator.member)
-        labelled, sounds = len(sounds), [*sounds, *task.unlabelled]
-        pairs = [(index, view) for view in range(1 + self.generator.spec.views) for index in range(len(sounds))]
-
-        def chunks() -> Iterator[np.ndarray]:
-            return (embeddings.read(sounds[index], view)[1] for index, view in pairs)
-
-        votes = [embeddings.read(sounds[index], view)[0] for index, view in pairs]
-        owners = np.repeat([index for index, _ in pairs], list(map(len, votes)))
-        truth, weights = task.truth(sounds), np.concatenate(votes)
-        targets = classes = truth[owners]
-        if task.teacher:
-            scores = embeddings.teachers_scores(task.teacher, [(sounds[index], view) for index, view in pairs])
-            soft = softened(torch.from_numpy(scores), self.generator.spec, task.multi_label).numpy()
-            share = np.where(owners < labelled, self.generator.spec.teacher_share, 1).astype(np.float32)[:, None]
-            targets = (1 - share) * targets + share * soft
-            classes = np.where((owners < labelled)[:, None], classes, task.teacher.labels_from(scores))
-        if task.recipe.balance and not task.multi_label:
-            weights = weights * balanced_weights(classes)
-        ridge = Ridge(chunks, targets, weights)
-        penalties = self.generator.spec.penalties
-        self.penalty = penalty or sorted(penalties)[len(penalties) // 2]
-        self.held_out = np.zeros((0, len(task.labels)))
-        if penalty is None and len(measured) >= FEWEST_CLIPS:
-            starts = np.cumsum([0, *map(len, votes)])
-            options = [
-                np.stack([self._pool(votes[i], rows[starts[i] : starts[i + 1]]).logits for i in measured])
-                for rows in ridge.held_out(
-                    np.pad(folds, (0, len(task.unlabelled)), constant_values=-1)[owners], penalties
-                )
-            ]
-            best = int(np.argmin([calibrated_loss(logits, truth[measured], task.multi_label) for logits in options]))
-            self.penalty, self.held_out = penalties[best], options[best]
-        self.head = ridge.head(self.penalty)
-
-    def copy(self) -> "Frozen":
-        """The same head, with a calibration of its own."""
-        twin = copy.copy(self)
-        twin.member = replace(self.member)
-        return twin
+    plan: MemberPlan
 
     @property
-    def whole(self) -> Whole | None:
-        return self.generator.whole
+    @abstractmethod
+    def network(self) -> NormalisedNetwork | None:
+        """Its torch module, if it has one."""
 
-    def hear(self, sounds: Sequence[Sound]) -> Hearing:
-        clips = (self.embeddings.read(sound, 0) for sound in sounds)
-        return Hearing.of(self._pool(votes, self.head(rows), rows) for votes, rows in clips)
+    @abstractmethod
+    def describe(self) -> Member:
+        """Its entry in the card, without calibration and files."""
 
-    def graph(self) -> onnx.ModelProto:
-        model = onnx.load(self.generator.path)
-        add_head(model, self.head.centre, self.head.weight, self.head.bias)
-        self.member.parameters = sum(int(np.prod(tensor.dims)) for tensor in model.graph.initializer)
-        return model
+    @abstractmethod
+    def infer(self, sounds: Sequence[Sound]) -> ClipOutputs: ...
 
-    def logits(self, waveform: Tensor) -> Tensor:
-        return torch.from_numpy(self.head(self.generator.embed(waveform).double().numpy())).float()
+    @abstractmethod
+    def reference_clips(self, sounds: Sequence[Sound]) -> list[Sound]:
+        """The sample of the training clips that new sounds are compared with, for `unsure`."""
 
-    def from_torch(self, outputs: list[np.ndarray]) -> np.ndarray:
-        return self.head(outputs[0])
+    @abstractmethod
+    def export(self) -> onnx.ModelProto: ...
 
-    def tensors(self) -> dict[str, Tensor]:
-        """The head alone: the generator is its start weights, unchanged."""
-        return {f"head.{name}": torch.from_numpy(values) for name, values in vars(self.head).items()}
+    @abstractmethod
+    def exact_logits(self, windows: np.ndarray) -> np.ndarray:
+        """The logits that an exported graph must give."""
 
-    def _pool(self, votes: np.ndarray, logits: np.ndarray, embeddings: np.ndarray | None = None) -> Pool:
-        pool = Pool(self.task.recipe.rule, self.task.multi_label)
-        pool.add(votes, logits[:, :0] if embeddings is None else embeddings, logits)
-        return pool
+    @abstractmethod
+    def logits_from(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """The logits that follow from the outputs of `network`."""
+
+    @abstractmethod
+    def tensors(self) -> Mapping[str, Tensor]:
+        """What was learnt."""
+
+    @abstractmethod
+    def count_parameters(self, graph: onnx.ModelProto) -> int: ...
+
+    @property
+    def window(self) -> WindowRange:
+        return self.describe().window(self.plan.sample_rate)
 
 
-Fitted = Trained | Frozen
+@dataclass(frozen=True)
+class HeldOut:
+    """Clips that the members have scored without having learnt from them."""
+
+    sounds: Sequence[Sound]
+    folds: Mapping[Sound, int] | None = None  # of all training clips, if these are scored out-of-fold
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether calibration and `unsure` can be fitted on them."""
+        return len(self.sounds) >= FEWEST_CLIPS
+
+
+@dataclass(frozen=True)
+class FittedEnsemble:
+    experiment: Experiment
+    members: Sequence[FittedMember]
+    ensemble: Ensemble  # their calibration and their rule, in the same order
+    held_out: HeldOut
+    held_out_logits: Sequence[np.ndarray]  # (clips, classes) for each member
+    epochs: Sequence[Mapping[str, Any]] = ()  # the rows of epochs.csv
+    references: Mapping[str, Reference] = field(default_factory=dict)
+
+    def score(self, sounds: Sequence[Sound], logits: Mapping[FittedMember, np.ndarray] | None = None) -> ScoredClips:
+        """Scores without an export: from torch in float32, or from cached embeddings. `logits` spares that work."""
+        own = [logits[member] if logits else member.infer(sounds).logits for member in self.members]
+        labelling = self.experiment.labelling
+        return ScoredClips(
+            self.experiment.classes,
+            sounds,
+            ensemble_scores(self.ensemble, own, labelling),
+            member_scores(self.ensemble, own, labelling),
+        )

@@ -17,7 +17,8 @@ from hearabouts.model.card import Member
 from hearabouts.model.folder import read_file
 from hearabouts.model.migrations import tensor_name
 from hearabouts.networks.network import Network, NormalisedNetwork
-from hearabouts.networks.registry import Architecture, Weights, architecture_of, build_network, fetch_weights
+from hearabouts.networks.registry import Architecture, architecture_of, build_network, fetch_weights
+from hearabouts.networks.weights import Weights
 from hearabouts.training.loop.augmentation import SpectrogramAugmentation
 from hearabouts.training.recipes.schema import MemberRecipe, portable_name
 
@@ -36,6 +37,9 @@ class Initialisation(NamedTuple):
     parent: ParentMember | None = None
 
 
+RANDOM = Initialisation()
+
+
 class InitialNetwork(NamedTuple):
     network: nn.Module
     pretrained: frozenset[str]  # the names of the tensors that are not random
@@ -48,7 +52,7 @@ class MemberPlan:
     classes: Classes
     sample_rate: int
     seed: int
-    initialisation: Initialisation = Initialisation()
+    initialisation: Initialisation = RANDOM
 
     @property
     def architecture(self) -> Architecture:
@@ -115,7 +119,7 @@ class MemberPlan:
             # Thousands of uncentred features would make the first steps of a new classifier unstable.
             network.embed = nn.BatchNorm1d(network.backbone.size, affine=False)
         with torch.no_grad():
-            network.classifier.bias += self.classes.labelling.initial_bias(len(self.classes))
+            network.classifier.bias.add_(self.classes.labelling.initial_bias(len(self.classes)))
 
     def _parents_tensors(self, parent: ParentMember, network: nn.Module) -> dict[str, Tensor]:
         """All but the classifier's, which is for other classes."""

@@ -1,19 +1,29 @@
 """A linear classifier on embeddings by ridge regression: no iterations, and out-of-fold scores almost for free."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-Chunks = Callable[[], Iterable[np.ndarray]]  # each call streams the same (rows, size) blocks again
-_SCALE = 12.0  # brings outputs near 0 and 1 to the range of logits; calibration refines it
-_CHUNK_ROWS = 2048
+from hearabouts.training.pca import feature_scale
+
+_LOGIT_SCALE = 12.0  # brings outputs near 0 and 1 to the range of logits; calibration refines it
+_BLOCK_ROWS = 2048
 
 
-@dataclass
-class Head:
+class Rows(NamedTuple):
+    """Some rows of the regression."""
+
+    embeddings: np.ndarray  # (rows, size)
+    targets: np.ndarray  # (rows, classes)
+    weights: np.ndarray  # (rows,)
+    folds: np.ndarray  # (rows,); a row of the fold -1 is never left out
+    scored: np.ndarray  # (rows,), true where out-of-fold logits are wanted
+
+
+class Head(NamedTuple):
     centre: np.ndarray  # (size,)
     weight: np.ndarray  # (classes, size)
     bias: np.ndarray  # (classes,)
@@ -22,95 +32,120 @@ class Head:
         return np.einsum("nd,cd->nc", embeddings - self.centre, self.weight) + self.bias
 
 
-def spread(deviation: Tensor) -> Tensor:
-    """What to divide features by: dead ones are not blown up, and a row gets a length of about 1."""
-    alive = deviation[deviation > 0]
-    scale = deviation + (0.1 * alive.median() if len(alive) else 1.0)
-    return scale * (deviation / scale).norm().clamp(min=1e-6)
+class _Block(NamedTuple):
+    """Rows as least squares takes them: standardised, with a column for the bias, and times the roots of weights."""
+
+    features: Tensor
+    targets: Tensor
+    roots: Tensor
+    folds: Tensor
+    scored: Tensor
 
 
 class Ridge:
-    """Weighted least squares on standardised rows.
+    """Weighted least squares on standardised rows. Each call of `read` must stream the same rows again.
 
-    Fewer rows than features are solved through their Gram matrix. More are streamed, so memory does not grow with them.
+    Fewer rows than features are solved through their Gram matrix (the dual form). More are streamed into the
+    features' covariance, so that memory grows with neither the hours of audio nor, beyond one matrix, the classes.
     """
 
-    def __init__(self, chunks: Chunks, truth: np.ndarray, weights: np.ndarray) -> None:
-        self._chunks, self._truth = chunks, torch.from_numpy(truth)
-        self._roots = torch.from_numpy(weights / weights.mean()).float().sqrt()[:, None]
+    def __init__(self, read: Callable[[], Iterable[Rows]]) -> None:
+        self._read = read
+        count, weight_sum = 0, 0.0
         sums = squares = torch.zeros((), dtype=torch.float64)
-        for rows in self._blocks():
-            sums, squares = sums + rows.sum(0, dtype=torch.float64), squares + rows.double().square().sum(0)
-        mean = sums / len(truth)
-        self._centre, self._scale = mean.float(), spread((squares / len(truth) - mean**2).clamp(min=0).sqrt().float())
-        self._rows: Tensor | None = None
-        if len(truth) <= len(mean):
-            self._rows = torch.cat([rows for _, rows in self._standard()])
-            self._gram = self._rows @ self._rows.T
+        for rows in _in_blocks(read()):
+            embeddings = torch.from_numpy(rows.embeddings).double()
+            sums, squares = sums + embeddings.sum(0), squares + embeddings.square_().sum(0)
+            count, weight_sum = count + len(embeddings), weight_sum + float(rows.weights.sum())
+        mean = sums / count
+        self.centre = mean.float()
+        self.scale = feature_scale((squares / count - mean**2).clamp(min=0).sqrt().float())
+        self._mean_weight = weight_sum / count
+        self._all_rows: _Block | None = None
+        if count <= len(mean):
+            self._all_rows = _Block(*map(torch.cat, zip(*self._blocks(), strict=True)))
+            self._gram = self._all_rows.features @ self._all_rows.features.T
         else:
-            self._gram, self._moment = self._moments(torch.ones(len(truth), dtype=torch.bool))
+            self._gram, self._moment = self._moments()
 
     def head(self, penalty: float) -> Head:
-        if self._rows is None:
-            solution = torch.cholesky_solve(self._moment, _factor(self._gram, penalty))
+        factor = _cholesky(self._gram, penalty)
+        if self._all_rows is None:
+            solution = torch.cholesky_solve(self._moment, factor)
         else:
-            solution = self._rows.T @ torch.cholesky_solve(self._targets(slice(None)), _factor(self._gram, penalty))
-        weight = _SCALE * solution[:-1].T / self._scale
-        return Head(self._centre.numpy(), weight.contiguous().numpy(), (_SCALE * (solution[-1] - 0.5)).numpy())
+            solution = self._all_rows.features.T @ torch.cholesky_solve(self._all_rows.targets, factor)
+        weight = _LOGIT_SCALE * solution[:-1].T / self.scale
+        return Head(self.centre.numpy(), weight.contiguous().numpy(), _to_logits(solution[-1]).numpy())
 
-    def held_out(self, folds: np.ndarray, penalties: list[float]) -> np.ndarray:
-        """(penalties, rows, classes): each row's logits from a fit that left out its fold."""
-        masks = [torch.from_numpy(folds == fold) for fold in np.unique(folds)]
-        outputs = torch.zeros(len(penalties), *self._truth.shape)
-        if self._rows is None:
-            for mask in masks:
-                gram, moment = self._moments(mask)
-                gram, moment = gram.neg_().add_(self._gram), self._moment - moment
-                solutions = torch.stack([torch.cholesky_solve(moment, _factor(gram, each)) for each in penalties])
-                for place, rows in self._standard():
-                    outputs[:, place][:, mask[place]] = rows[mask[place]] @ solutions
-        else:
-            targets = self._targets(slice(None))
-            for output, penalty in zip(outputs, penalties, strict=True):
-                inverse = torch.cholesky_inverse(_factor(self._gram, penalty))
-                duals = inverse @ targets
-                for mask in masks:  # a fold's residuals follow from its block of the inverse
-                    output[mask] = targets[mask] - torch.linalg.solve(inverse[mask][:, mask], duals[mask])
-        return (_SCALE * (outputs / self._roots - 0.5)).numpy()
+    def out_of_fold(self, folds: Sequence[int], penalties: Sequence[float]) -> np.ndarray:
+        """(penalties, scored rows, classes): each scored row's logits from a fit that left out its fold."""
+        if self._all_rows is None:
+            return _to_logits(self._out_of_fold_streamed(folds, penalties)).numpy()
+        return _to_logits(self._out_of_fold_dual(self._all_rows, folds, penalties)).numpy()
 
-    def _targets(self, place: slice) -> Tensor:
-        return self._truth[place] * self._roots[place]
+    def _out_of_fold_dual(self, rows: _Block, folds: Sequence[int], penalties: Sequence[float]) -> Tensor:
+        outputs = torch.zeros(len(penalties), *rows.targets.shape)
+        for output, penalty in zip(outputs, penalties, strict=True):
+            inverse = torch.cholesky_inverse(_cholesky(self._gram, penalty))
+            duals = inverse @ rows.targets
+            for fold in folds:  # a fold's residuals follow from its block of the inverse
+                own = rows.folds == fold
+                output[own] = rows.targets[own] - torch.linalg.solve(inverse[own][:, own], duals[own])
+        return (outputs / rows.roots)[:, rows.scored]
 
-    def _blocks(self) -> Iterator[Tensor]:
-        held: list[np.ndarray] = []
-        count = 0
-        for chunk in self._chunks():
-            held.append(chunk)
-            if (count := count + len(chunk)) >= _CHUNK_ROWS:
-                yield torch.from_numpy(np.concatenate(held)).float()
-                held, count = [], 0
-        if held:
-            yield torch.from_numpy(np.concatenate(held)).float()
+    def _out_of_fold_streamed(self, folds: Sequence[int], penalties: Sequence[float]) -> Tensor:
+        solutions = {}
+        for fold in folds:
+            gram, moment = self._moments(fold)
+            gram, moment = gram.neg_().add_(self._gram), self._moment - moment
+            solutions[fold] = torch.stack([torch.cholesky_solve(moment, _cholesky(gram, each)) for each in penalties])
+        outputs = []
+        for block in self._blocks():
+            features, own_folds = (block.features / block.roots)[block.scored], block.folds[block.scored]
+            output = torch.zeros(len(penalties), len(features), self._moment.shape[1])
+            for fold, solution in solutions.items():
+                output[:, own_folds == fold] = features[own_folds == fold] @ solution
+            outputs.append(output)
+        return torch.cat(outputs, 1)
 
-    def _standard(self) -> Iterator[tuple[slice, Tensor]]:
-        """Standardised, weighted rows with a last column of ones for the bias."""
-        at = 0
-        for rows in self._blocks():
-            place = slice(at, at := at + len(rows))
-            standard = torch.nn.functional.pad((rows - self._centre) / self._scale, (0, 1), value=1.0)
-            yield place, standard.mul_(self._roots[place])
-
-    def _moments(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        size = len(self._centre) + 1
-        gram, moment = torch.zeros(size, size), torch.zeros(size, self._truth.shape[1])
-        for place, rows in self._standard():
-            chosen = rows[mask[place]]
-            gram.addmm_(chosen.T, chosen)
-            moment.addmm_(chosen.T, self._targets(place)[mask[place]])
+    def _moments(self, fold: int | None = None) -> tuple[Tensor, Tensor]:
+        """XᵀX and XᵀY over the rows of one fold, or over all rows."""
+        gram, moment = torch.zeros(len(self.centre) + 1, len(self.centre) + 1), torch.zeros(())
+        for block in self._blocks():
+            own = slice(None) if fold is None else block.folds == fold
+            features = block.features[own]
+            gram.addmm_(features.T, features)
+            moment = moment + features.T @ block.targets[own]
         return gram, moment
 
+    def _blocks(self) -> Iterator[_Block]:
+        for rows in _in_blocks(self._read()):
+            embeddings, targets, weights, folds, scored = map(torch.from_numpy, rows)
+            roots = (weights / self._mean_weight).float().sqrt()[:, None]
+            features = torch.nn.functional.pad((embeddings.float() - self.centre) / self.scale, (0, 1), value=1.0)
+            yield _Block(features.mul_(roots), targets.float() * roots, roots, folds, scored)
 
-def _factor(gram: Tensor, penalty: float) -> Tensor:
+
+def _in_blocks(parts: Iterable[Rows]) -> Iterator[Rows]:
+    """Join small parts, since matrix products are fast only on many rows."""
+    held: list[Rows] = []
+    count = 0
+    for part in parts:
+        held.append(part)
+        count += len(part.weights)
+        if count >= _BLOCK_ROWS:
+            yield Rows(*map(np.concatenate, zip(*held, strict=True)))
+            held, count = [], 0
+    if held:
+        yield Rows(*map(np.concatenate, zip(*held, strict=True)))
+
+
+def _to_logits(outputs: Tensor) -> Tensor:
+    return _LOGIT_SCALE * (outputs - 0.5)
+
+
+def _cholesky(gram: Tensor, penalty: float) -> Tensor:
+    """The factor of the penalised matrix. The penalty is added in place and taken off again, which spares a copy."""
     diagonal = gram.diagonal().clone()
     gram.diagonal().add_(max(penalty, 2e-6 * float(diagonal.sum())))  # less would drown in float32's rounding
     factor = torch.linalg.cholesky(gram)

@@ -1,55 +1,57 @@
-"""Writing a fitted team's files into a model folder."""
+"""Writing each member's graphs and tensors into a model folder."""
 
-import csv
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
-from hearabouts.data.cache import Sound
-from hearabouts.data.splits import shuffled
-from hearabouts.inference.signal import probe
-from hearabouts.model.card import Form
-from hearabouts.model.folder import EPOCHS
+from hearabouts.audio.check_signal import check_signal
+from hearabouts.data.sounds import Sound, shuffled
+from hearabouts.model.card import Graph, Member
 from hearabouts.model.graphs import front_digest
 from hearabouts.progress import log
-from hearabouts.training.checkpoints import save_tensors
-from hearabouts.training.fit import Fit
-from hearabouts.training.forms import add_faster_forms
-from hearabouts.training.to_onnx import check_export
+from hearabouts.storage import write_bytes
+from hearabouts.training.fitted import FittedEnsemble
+from hearabouts.training.loop.checkpoints import save_tensors
+from hearabouts.training.save.precisions import PrecisionTrial
+from hearabouts.training.save.to_onnx import check_export
 
 
-def write_members(fit: Fit, train: Sequence[Sound], folder: Path) -> float:
-    """Export, check and save each member, and fill in its part of the card. Gives the largest gap to torch."""
-    gaps = []
-    check = fit.held_out_sounds or shuffled(train)[::-1]  # from the other end than the clips that set int8's scales
-    for fitted, held_out in zip(fit.members, fit.held_out, strict=True):
-        member = fitted.member
-        log.info("Saving %s and checking it against torch.", member.name)
-        model = fitted.graph()
-        path = folder / f"{member.name}.onnx"
-        path.write_bytes(model.SerializeToString())
-        gaps.append(check_export(member, path, fitted.logits, train[0].read(0, member.window[1])))
-        with torch.no_grad():
-            member.probe_logits = np.round(
-                fitted.logits(torch.from_numpy(probe(member.window[0])))[0].tolist(), 5
-            ).tolist()
-        member.precisions = {"float32": Form(path.name)}
-        member.front = front_digest(model)
-        member.embedding_size = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
-        member.weights = f"{member.name}.safetensors"
-        save_tensors(fitted.tensors(), folder / member.weights)
-        if reference := fit.references.get(member.name):
-            member.reference = f"{member.name}.reference.safetensors"
-            save_tensors(
-                {name: torch.from_numpy(part) for name, part in vars(reference).items()}, folder / member.reference
-            )
-        if fit.task.recipe.faster_forms or fit.task.recipe.members[member.name].precision == "int8":
-            add_faster_forms(fitted, model, folder, train, held_out, check)
-    if fit.epochs:
-        with (folder / EPOCHS).open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in fit.epochs for key in row)))
-            writer.writeheader()
-            writer.writerows(fit.epochs)
-    return max(gaps)
+def write_members(fitted: FittedEnsemble, train: Sequence[Sound], folder: Path) -> tuple[list[Member], float]:
+    """Export, check and save the members. Gives their entries in the card, and the largest gap to torch's scores."""
+    experiment = fitted.experiment
+    # Without held-out clips, the check takes its clips from the other end than those that set int8's scales.
+    check_clips = fitted.held_out.sounds or shuffled(train)[::-1]
+    entries, gaps = [], []
+    for member, entry, held_out_logits in zip(
+        fitted.members, fitted.ensemble.members, fitted.held_out_logits, strict=True
+    ):
+        log.info("Saving %s and checking it against torch.", entry.name)
+        model = member.export()
+        graph = model.SerializeToString()
+        real_sound = train[0].read(0, member.window.longest)
+        gaps.append(check_export(entry, member.window, graph, member.exact_logits, real_sound, experiment.labelling))
+        entry = replace(
+            entry,
+            precisions={"float32": Graph(f"{entry.name}.onnx")},
+            weights=f"{entry.name}.safetensors",
+            reference=f"{entry.name}.reference.safetensors" if fitted.references else "",
+            probe_logits=np.round(member.exact_logits(check_signal(member.window.shortest))[0].tolist(), 5).tolist(),
+            front=front_digest(model),
+            embedding_size=model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
+            parameters=member.count_parameters(model),
+        )
+        write_bytes(folder / entry.precisions["float32"].file, graph)
+        save_tensors(dict(member.tensors()), folder / entry.weights)
+        if entry.reference:
+            parts = asdict(fitted.references[entry.name])
+            save_tensors({name: torch.from_numpy(part) for name, part in parts.items()}, folder / entry.reference)
+        # Without a named front end, nothing could keep the spectrum in float32.
+        if entry.front and (experiment.recipe.faster_forms or member.plan.recipe.precision == "int8"):
+            trial = PrecisionTrial(experiment, member, entry, graph, check_clips, held_out_logits)
+            entry = replace(entry, precisions=entry.precisions | trial.faster_graphs(model, train, folder))
+        entries.append(entry)
+    return entries, max(gaps)

@@ -1,109 +1,141 @@
-"""Faster forms of a member, int8 and bfloat16. One is kept only if it scores the user's own audio as float32 does.
+"""A member in int8 or bfloat16. A reduced precision is kept only if it scores the user's own audio as float32 does.
 
-A member whose recipe says `precision = "int8"` keeps that form whatever it costs, and is measured in it.
+A member whose recipe says `precision = "int8"` keeps that whatever it costs, and is measured in it.
 """
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
-from hearabouts.audio import SAMPLE_RATE, Samples
-from hearabouts.data.cache import Sound
-from hearabouts.inference.engine import Listener, listen
-from hearabouts.inference.members import logit_error, open_listener, probe_error
-from hearabouts.inference.runtimes import choose_engine, precisions_of
-from hearabouts.inference.scores import Pool, calibrated, to_scores
-from hearabouts.model.card import File, Form, Member
-from hearabouts.networks.frontends import LearnedFront
+from hearabouts.audio import Samples
+from hearabouts.data.sounds import Sound
+from hearabouts.inference.engine import MemberSession, infer
+from hearabouts.inference.runtimes import choose_engine, fast_precisions
+from hearabouts.inference.scores import WindowPool, calibrated
+from hearabouts.inference.sessions import check_signal_error, logit_error, open_session
+from hearabouts.model.card import FileRecord, Graph, Member
 from hearabouts.progress import log
-from hearabouts.training.fitted import Fitted
-from hearabouts.training.hearing import torch_runner
-from hearabouts.training.quantise import quantise, trunk_nodes
+from hearabouts.storage import write_bytes
+from hearabouts.training.experiment import Experiment
+from hearabouts.training.fitted import FittedMember
+from hearabouts.training.save.quantise import backbone_nodes, quantise
+from hearabouts.training.torch_inference import torch_runner
 
-# The mean probability that a form may move to other classes. Members' errors are independent and average out,
-# so each of n members may have the root of n times this.
+# The mean probability that a reduced precision may move to other classes. Members' errors are independent and
+# average out, so each of n members may have the root of n times this.
 MOST_SHIFT = 0.0175
 CHECK_S = 160
 _CLIP_S = 10
 _HOPELESS = 2.5  # times the limit: other scales do not close such a gap
 
 
-def add_faster_forms(
-    fitted: Fitted,
-    model: onnx.ModelProto,
-    folder: Path,
-    train: Sequence[Sound],
-    held_out: np.ndarray,
-    check: Sequence[Sound],
-) -> None:
-    """Try each form on the `check` clips.
+class Deviation(NamedTuple):
+    """How far a session is from float32."""
 
-    Its change to their logits is applied to the `held_out` (clips, classes) logits, since scores of clips that the
-    member has learnt are too sure to move.
-    """
-    member, task = fitted.member, fitted.task
-    path, engine = folder / member.precisions["float32"].file, choose_engine()
-    required = task.recipe.members[member.name].precision == "int8"
-    if not member.front:
-        return  # without a named front end, nothing could keep the spectrum in float32
-    audio = _excerpts(check, member)
+    score_shift: float
+    logit_error: float
 
-    def logits_of(listener: Listener) -> np.ndarray:
-        pools = []
-        for _, (heard,) in listen([listener], enumerate(audio)):
-            pools.append(Pool(task.recipe.rule, task.multi_label))
-            pools[-1].add(*heard)
-        return np.stack([pool.logits for pool in pools])
+    def graph(self, file: str) -> Graph:
+        # Other processors round otherwise, by about as much again. Overflow there is many times that.
+        return Graph(file, round(self.score_shift, 5), probe_tolerance=round(3 * self.logit_error + 0.02, 5))
 
-    exact = logits_of(open_listener(member, path, "onnxruntime", "float32"))
-    base = held_out if len(held_out) else exact
 
-    def check_form(name: str, file: str, listener: Listener) -> float:
-        """List the form if it passes. Gives its shift as a share of the limit."""
-        found = logits_of(listener)
-        before, after = (
-            to_scores(calibrated(x, member), task.multi_label)
-            for x in (base, base + np.resize(found - exact, base.shape))
-        )
-        moved = np.abs(after - before)
-        shift = float((moved.max(1) if task.multi_label else moved.sum(1) / 2).mean())
-        log.debug("%s in %s moves its scores by %.4f.", member.name, name, shift)
-        error = np.max([probe_error(listener, member), logit_error(found, exact)])
-        share = shift / (MOST_SHIFT * len(task.recipe.members) ** 0.5)
-        if (share <= 1 or required) and np.isfinite(error):
-            # Other processors round otherwise, by about as much again. Overflow there is many times that.
-            member.precisions[name] = Form(file, round(shift, 5), round(3 * float(error) + 0.02, 5))
-        return share
+class PrecisionTrial:
+    """Compares reduced precisions of one member with its float32 graph, on some seconds of `clips`."""
 
-    int8, nodes = folder / f"{member.name}.int8.onnx", trunk_nodes(model.graph, head=required)
-    # A learned front end gives rare, huge peaks that are better clipped. The likelier way is tried first.
-    learned = any(isinstance(layer, LearnedFront) for layer in fitted.whole.modules()) if fitted.whole else False
-    for clip in (learned, not learned) if nodes else ():
-        quantise(path, int8, nodes, train, member.window[1], clip)
-        share = check_form("int8", int8.name, open_listener(member, int8, "onnxruntime", "int8"))
-        if "int8" in member.precisions:
-            return  # it is faster than bfloat16 on every engine
-        int8.unlink()
-        if share > _HOPELESS:
-            break
-    if "bfloat16" in precisions_of(engine):
-        check_form("bfloat16", path.name, open_listener(member, path, engine, "bfloat16", str(File.of(path))))
-    elif task.hardware.bfloat16 and fitted.whole:  # so that a model made without OpenVINO is fast with it
-        run = torch_runner(fitted.whole, task.hardware)
+    def __init__(
+        self,
+        experiment: Experiment,
+        member: FittedMember,
+        entry: Member,
+        graph: bytes,
+        clips: Sequence[Sound],
+        held_out_logits: np.ndarray,
+    ) -> None:
+        self._experiment, self._member, self._entry, self._graph = experiment, member, entry, graph
+        self._rate = member.plan.sample_rate
+        self._limit = MOST_SHIFT * math.sqrt(len(experiment.members))
+        self._audio = self._excerpts(clips)
+        self._exact_logits = self._logits(open_session(entry, self._rate, graph, "onnxruntime", "float32"))
+        # Scores of clips that a member has learnt are too sure to move, so changes are applied to held-out logits.
+        self._base_logits = held_out_logits if len(held_out_logits) else self._exact_logits
+
+    def faster_graphs(self, model: onnx.ModelProto, train: Sequence[Sound], folder: Path) -> dict[str, Graph]:
+        """int8 is faster than bfloat16 on every engine, so bfloat16 is tried only where int8 fails."""
+        if int8 := self._try_int8(model, train, folder):
+            return {"int8": int8}
+        if bfloat16 := self._try_bfloat16():
+            return {"bfloat16": bfloat16}
+        return {}
+
+    def _try_int8(self, model: onnx.ModelProto, train: Sequence[Sound], folder: Path) -> Graph | None:
+        is_required = self._member.plan.recipe.precision == "int8"
+        nodes = backbone_nodes(model.graph, with_head=is_required)
+        if not nodes:
+            return None
+        # A learned front end gives rare, huge peaks that are better clipped. The likelier way is tried first.
+        is_learned = self._entry.front_end == "learned"
+        for clip_peaks in (is_learned, not is_learned):
+            graph = quantise(self._graph, nodes, train, self._member.window.longest, clip_peaks)
+            deviation = self._deviation(open_session(self._entry, self._rate, graph, "onnxruntime", "int8"))
+            if math.isfinite(deviation.logit_error) and (is_required or deviation.score_shift <= self._limit):
+                file = f"{self._entry.name}.int8.onnx"
+                write_bytes(folder / file, graph)
+                return deviation.graph(file)
+            if deviation.score_shift > _HOPELESS * self._limit:
+                break
+        return None
+
+    def _try_bfloat16(self) -> Graph | None:
+        session = self._bfloat16_session()
+        if session is None:
+            return None
+        deviation = self._deviation(session)
+        if math.isfinite(deviation.logit_error) and deviation.score_shift <= self._limit:
+            return deviation.graph(self._entry.precisions["float32"].file)
+        return None
+
+    def _bfloat16_session(self) -> MemberSession | None:
+        engine, hardware, network = choose_engine(), self._experiment.hardware, self._member.network
+        if "bfloat16" in fast_precisions(engine):
+            cache_key = str(FileRecord.of(self._graph))
+            return open_session(self._entry, self._rate, self._graph, engine, "bfloat16", cache_key)
+        if not hardware.bfloat16 or network is None:
+            return None
+        run = torch_runner(network, hardware)  # so that a model that is made without OpenVINO is fast with it
 
         def body(batch: np.ndarray) -> list[np.ndarray]:
             outputs = run(batch)
-            return [outputs[0], fitted.from_torch(outputs)]
+            return [outputs[0], self._member.logits_from(outputs)]
 
-        check_form("bfloat16", path.name, Listener(member.window, body))
+        return MemberSession(self._member.window, body)
 
+    def _deviation(self, session: MemberSession) -> Deviation:
+        labelling, logits = self._experiment.labelling, self._logits(session)
+        moved_logits = self._base_logits + np.resize(logits - self._exact_logits, self._base_logits.shape)
+        before, after = (labelling.to_scores(calibrated(x, self._entry)) for x in (self._base_logits, moved_logits))
+        errors = [check_signal_error(session, self._entry), logit_error(logits, self._exact_logits)]
+        deviation = Deviation(float(labelling.score_distance(before, after).mean()), float(np.max(errors)))
+        log.debug("A reduced precision moves the scores of %s by %.4f.", self._entry.name, deviation.score_shift)
+        return deviation
 
-def _excerpts(sounds: Sequence[Sound], member: Member) -> list[Samples]:
-    audio, total = [], 0.0
-    for sound in sounds:
-        audio.append(sound.read(0, max(_CLIP_S * SAMPLE_RATE, member.window[1])))
-        if (total := total + max(member.min_window_s, len(audio[-1]) / SAMPLE_RATE)) >= CHECK_S:
-            break
-    return audio
+    def _logits(self, session: MemberSession) -> np.ndarray:
+        logits = []
+        for _, (outputs,) in infer([session], enumerate(self._audio)):
+            pool = WindowPool(self._experiment.recipe.rule, self._experiment.labelling)
+            pool.add(*outputs)
+            logits.append(pool.logits)
+        return np.stack(logits)
+
+    def _excerpts(self, clips: Sequence[Sound]) -> list[Samples]:
+        window, audio, total = self._member.window, [], 0
+        for sound in clips:
+            audio.append(sound.read(0, max(_CLIP_S * self._rate, window.longest)))
+            total += max(window.shortest, len(audio[-1]))
+            if total >= CHECK_S * self._rate:
+                break
+        return audio

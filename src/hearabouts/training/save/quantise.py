@@ -1,10 +1,11 @@
-"""Static int8 for a member's convolutional trunk.
+"""Static int8 for a member's convolutional backbone.
 
 Scales are fixed, or one file would change another's scores. Weights have 7 bits, or x86 processors without VNNI
 overflow. The front end stays in float32.
 """
 
 import logging
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,37 +14,36 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hearabouts.audio import SAMPLE_RATE
-from hearabouts.data.cache import Sound
-from hearabouts.data.splits import shuffled
-from hearabouts.inference.runtimes import onnxruntime
+from hearabouts.data.sounds import Sound, shuffled
+from hearabouts.inference.runtimes import onnx_runtime
 from hearabouts.model.graphs import needed_nodes
+from hearabouts.storage import write_bytes
 
 CALIBRATION_S = 64
 _BATCH = 4
 
 
-def trunk_nodes(graph: onnx.GraphProto, head: bool = False) -> list[str]:
-    """The nodes from `features` to the end of the last convolution's block, and with `head` the linear layers."""
+def backbone_nodes(graph: onnx.GraphProto, with_head: bool = False) -> list[str]:
+    """The nodes from `features` to the end of the last convolution's block, and `with_head` the linear layers."""
     if any(node.op_type == "Softmax" for node in graph.node):
         return []  # attention has outliers that static scales cannot hold
     convolutions = [node.output[0] for node in graph.node if node.op_type == "Conv"]
-    trunk = {node.name for node in needed_nodes(graph, "features", convolutions)}
-    trunk -= {node.name for node in needed_nodes(graph, "waveform", ["features"])}
-    inside = {name for node in graph.node if node.name in trunk for name in node.output}
+    backbone = {node.name for node in needed_nodes(graph, "features", convolutions)}
+    backbone -= {node.name for node in needed_nodes(graph, "waveform", ["features"])}
+    inside = {name for node in graph.node if node.name in backbone for name in node.output}
     for node in graph.node:
         if node.op_type in ("Add", "Relu", "MaxPool") and inside.issuperset(node.input):
-            trunk.add(node.name)
+            backbone.add(node.name)
             inside.update(node.output)
-    return sorted(trunk | {node.name for node in graph.node if head and node.op_type == "Gemm"})
+    return sorted(backbone | {node.name for node in graph.node if with_head and node.op_type == "Gemm"})
 
 
-def quantise(source: Path, target: Path, nodes: list[str], sounds: Sequence[Sound], window: int, clip: bool) -> None:
-    """Scales span the highest peak in some windows of `sounds`, or with `clip` the usual one, for finer steps."""
-    onnxruntime()
+def quantise(graph: bytes, nodes: list[str], sounds: Sequence[Sound], window: int, clip_peaks: bool) -> bytes:
+    """Scales span the highest peak in some windows of `sounds`, or with `clip_peaks` the usual one, for finer steps."""
+    onnx_runtime.library()  # turns its usage reporting off
     from onnxruntime import quantization
 
-    chosen = shuffled(sounds)[: max(_BATCH, CALIBRATION_S * SAMPLE_RATE // window)]
+    chosen = shuffled(sounds)[: max(_BATCH, CALIBRATION_S * sounds[0].sample_rate // window)]
     windows = np.stack([np.resize(sound.read(0, window), window) for sound in chosen])
     batches = iter(np.array_split(windows, max(1, len(windows) // _BATCH)))
 
@@ -51,7 +51,9 @@ def quantise(source: Path, target: Path, nodes: list[str], sounds: Sequence[Soun
         def get_next(self) -> Any:
             return next(({"waveform": batch} for batch in batches), None)
 
-    with _quiet():
+    with _quiet(), tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder) / "float32.onnx", Path(folder) / "int8.onnx"
+        write_bytes(source, graph)
         quantization.quantize_static(
             source,
             target,
@@ -61,8 +63,9 @@ def quantise(source: Path, target: Path, nodes: list[str], sounds: Sequence[Soun
             per_channel=True,
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": clip, "OpTypesToExcludeOutputQuantization": ["Gemm"]},
+            extra_options={"CalibMovingAverage": clip_peaks, "OpTypesToExcludeOutputQuantization": ["Gemm"]},
         )
+        return target.read_bytes()
 
 
 @contextmanager

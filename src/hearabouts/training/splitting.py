@@ -1,0 +1,101 @@
+"""A run's training, validation and test clips. The test clips are new to the models that it builds on, too."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hearabouts.data.sounds import Sound, labels_in
+from hearabouts.data.splits import (
+    NOTABLE_FRACTION,
+    Caveat,
+    Split,
+    split_off_test,
+    split_off_validation,
+    untested_classes,
+)
+from hearabouts.errors import HearaboutsError, some
+from hearabouts.evaluation.calibration import FEWEST_CLIPS
+from hearabouts.evaluation.evaluate import SELECTED_ON_TEST
+from hearabouts.evaluation.seen import SeenIndex
+from hearabouts.evaluation.summary import NO_RESULT
+from hearabouts.progress import log
+from hearabouts.training.distil.splitting import split_as_teacher
+from hearabouts.training.request import Request
+
+_MOST_VALIDATION_CLIPS = 5000
+_MOST_RAISED_FRACTION = 0.2
+
+
+def choose_split(request: Request, sounds: Sequence[Sound]) -> Split:
+    if request.teacher:
+        split = split_as_teacher(request, sounds)
+    else:
+        eligible = _new_to_init(request, sounds)
+        split = split_off_test(
+            request.dataset, sounds, request.test_fold, request.recipe.test_share, request.seed, eligible
+        )
+    split = complete_split(request, split)
+    notes = [caveat.text for caveat in untested_classes(split)]
+    if request.teacher and request.recipe.test_share and not split.test:
+        notes = [NO_RESULT]
+    for note in (*split.notes, *notes):
+        log.warning("%s", note)
+    return split
+
+
+def complete_split(request: Request, split: Split) -> Split:
+    """From training and test clips to a split that can be run: with clean test clips, and with validation clips."""
+    if request.prior_models:
+        split = _without_seen_test_clips(request, split)
+    trained = set(labels_in(split.train))
+    if len(trained) < 2:
+        raise HearaboutsError(
+            f"Without its test clips, {request.dataset.source} has fewer than two classes to train on. Add clips."
+        )
+    if lacking := [label for label in labels_in(split.test) if label not in trained]:
+        split = split.with_caveat(Caveat(f"These classes have test clips but no training clips: {some(lacking, 10)}."))
+    if request.recipe.select_on == "test":
+        if not split.test:
+            raise HearaboutsError(f"select_on is 'test', but {request.dataset.source} gives no test clips.")
+        return replace(split, validation=split.test).with_caveat(SELECTED_ON_TEST)
+    return _with_validation(request, split) if request.recipe.trains_networks else split
+
+
+def _without_seen_test_clips(request: Request, split: Split) -> Split:
+    seen = request.seen_before
+    who = " or ".join(
+        name for name, model in (("the --init model", request.init), ("the teacher", request.teacher)) if model
+    )
+    unseen = seen.not_selected_on(seen.unseen(split.test))
+    unrelated = seen.unrelated(unseen)
+    test = unrelated if split.method.kind == "held_back" else unseen  # the data's own split overrides groups
+    split = replace(split, test=test, seen_test_clips=len(split.test) - len(test))
+    if split.seen_test_clips:
+        split = split.with_note(f"{split.seen_test_clips} test clips are left out: {who} has seen them.")
+    related = len(test) - len(unrelated)
+    if related > NOTABLE_FRACTION * len(test):
+        text = f"{related} test clips share a group with what {who} saw, so the result may be optimistic."
+        split = split.with_caveat(Caveat(text, optimistic=True))
+    return split
+
+
+def _with_validation(request: Request, split: Split) -> Split:
+    recipe = request.recipe
+    fraction = min(recipe.validation_share, _MOST_VALIDATION_CLIPS / len(split.train))
+    enough_to_calibrate = 1.2 * FEWEST_CLIPS / len(split.train)
+    if fraction and recipe.checkpoints == "last" and enough_to_calibrate <= _MOST_RAISED_FRACTION:
+        fraction = max(fraction, enough_to_calibrate)  # these clips serve only the calibration and `unsure`
+    eligible = _new_to_init(request, split.train)
+    if len(labels_in(eligible)) < len(labels_in(split.train)):
+        split = split.with_note("The --init model has seen some validation clips, so checkpoints may be chosen poorly.")
+        eligible = split.train
+    split = split_off_validation(split, fraction, request.seed, eligible)
+    if not split.validation:
+        split = split.with_note("There are no validation clips, so each member is kept at its last epoch.")
+    return split
+
+
+def _new_to_init(request: Request, sounds: Sequence[Sound]) -> Sequence[Sound]:
+    if request.init is None:
+        return sounds
+    seen = SeenIndex(request.init.card.seen) if request.teacher else request.seen_before
+    return seen.unrelated(seen.unseen(sounds))
