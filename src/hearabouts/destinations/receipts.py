@@ -6,6 +6,7 @@ import os
 import struct
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from hearabouts.caches import Cache
 from hearabouts.storage import digest, errors_naming, work_folder_of
@@ -55,7 +56,7 @@ class GrowingFile(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, content: bytes) -> int:  # type: ignore[override]
+    def write(self, content: Any) -> int:
         with errors_naming(self._path):
             self._note(content)
             written = self._file.write(content)

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hearabouts.audio.decode import stated_seconds
 from hearabouts.audio.files import find_audio
 from hearabouts.destinations.rules import is_stream, real_path
 from hearabouts.errors import UsageError
@@ -13,7 +14,7 @@ from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
 from hearabouts.jobs.clips import clips_state
 from hearabouts.jobs.identity import JobReceipt, check_same_job, identity_of, state_of
-from hearabouts.jobs.inputs import Failures, expected_seconds
+from hearabouts.jobs.inputs import Failures
 from hearabouts.jobs.journal import JOURNAL, History, Journal
 from hearabouts.jobs.outputs import Outputs, OutputSettings, watched
 from hearabouts.jobs.request import Request
@@ -44,7 +45,7 @@ def run_prediction(
     """Do the job. Gives the errors of the files that could not be read; all other files are done."""
     names = find_audio(paths)
     if settings.plot and timeline.every_s is None:
-        timeline = replace(timeline, every_s=natural_segment(model, expected_seconds(names[0])))
+        timeline = replace(timeline, every_s=natural_segment(model, stated_seconds(Path(names[0]))))
     timeline.check()
     job, failures = _Job(model, paths, names, timeline, settings, cluster), Failures()
     if settings.output and not is_stream(settings.output):

@@ -1,9 +1,8 @@
-"""The files that a job reads: which they are, which of them failed, and how long they are."""
+"""The files that a job reads: which they are, and which of them failed."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-from hearabouts.audio.decode import stated_seconds
 from hearabouts.errors import AudioError
 from hearabouts.inference.model import Model
 from hearabouts.model.folder import CARD
@@ -29,11 +28,3 @@ class Failures:
 def input_files(model: Model, names: Iterable[str]) -> list[Path]:
     """All that no output of the job may replace."""
     return [model.path / CARD, *(model.path / name for name in model.card.files), *map(Path, names)]
-
-
-def expected_seconds(name: str) -> float:
-    """The length that a recording's header states, or 0. What is wrong with a file is reported when it is decoded."""
-    try:
-        return stated_seconds(Path(name)) if Path(name).is_file() else 0.0
-    except OSError:
-        return 0.0

@@ -1,12 +1,14 @@
 """A job's predictions, with progress: in the same order and with the same results wherever they are computed."""
 
 from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
 
+from hearabouts.audio.decode import stated_seconds
 from hearabouts.errors import require
 from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
 from hearabouts.jobs.cluster import predict_on_cluster
-from hearabouts.jobs.inputs import Failures, expected_seconds
+from hearabouts.jobs.inputs import Failures
 from hearabouts.jobs.request import Request, predict_here
 from hearabouts.progress import Progress
 
@@ -35,7 +37,7 @@ def predict_rows(
         for row in rows:
             name = row.file or ""
             if name != measured and row.start_s >= _LONG_S:
-                measured, length_s = name, expected_seconds(name)
+                measured, length_s = name, stated_seconds(Path(name))
             fraction = min(1.0, row.end_s / length_s) if name == measured and length_s else 0.0
             progress.update(positions[name] + fraction)
             yield row
