@@ -48,6 +48,10 @@ class Labelling(ABC):
         """Each clip's log loss, as it is reported."""
 
     @abstractmethod
+    def confidences(self, truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores that a reliability diagram shows, and whether each is that of a true label."""
+
+    @abstractmethod
     def cross_entropy(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Each clip's loss against soft targets, as calibration minimises it."""
 
@@ -111,6 +115,9 @@ class SingleLabel(Labelling):
     def log_loss(self, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return -_log(scores[truth])
 
+    def confidences(self, truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scores.max(1), truth[np.arange(len(truth)), scores.argmax(1)]
+
     def cross_entropy(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         shifted = logits - logits.max(-1, keepdims=True)
         return np.log(np.exp(shifted).sum(-1)) - (targets * shifted).sum(-1)
@@ -165,6 +172,9 @@ class MultiLabel(Labelling):
 
     def log_loss(self, truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return -_log(np.where(truth, scores, 1 - scores)).mean(-1)
+
+    def confidences(self, truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scores.ravel(), truth.ravel()
 
     def cross_entropy(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return (np.logaddexp(0, logits) - targets * logits).sum(-1)

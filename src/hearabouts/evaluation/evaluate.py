@@ -72,7 +72,7 @@ def evaluate(
     if left_out["seen"] and not has_own_split:  # this is the training data, so its groups decide what is left
         caveats += describe_grouping(decoded.sounds)[1]
     scored = score(model, sounds)
-    if lacking := [label for label, found in zip(model.labels, scored.truth.any(0), strict=True) if not found]:
+    if lacking := [model.labels[column] for column in np.flatnonzero(~scored.truth.any(0))]:
         caveats.append(Caveat(f"Not measured, for lack of clips: {some(lacking, 10)}."))
     return measure(
         scored,

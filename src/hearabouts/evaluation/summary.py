@@ -44,6 +44,10 @@ def _origin(card: Card) -> Iterator[str]:
         yield f"Taught by the model {training.teacher}{also}."
     if training.parents:
         yield f"The mean of the models {some(training.parents)}. Measure it with `hearabouts evaluate`."
+    elif training.published:
+        yield "It needs no training. To measure it on recordings that carry its labels, use `hearabouts evaluate`."
+    elif not training.clips.train:
+        yield "It learnt from no labels, so it could not be measured. Fine-tune it on your classes with --init."
     elif training.test is None and training.teacher is not None and card.recipe.get("test_share"):
         yield NO_RESULT
     elif training.test is None:

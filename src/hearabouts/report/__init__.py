@@ -1,28 +1,30 @@
 """One HTML file that shows, offline, how a model does and where it fails."""
 
-import csv
-import os
 from pathlib import Path
 
 import jinja2
 
-from hearabouts.evaluation.results import Evaluation, remarks
+from hearabouts.destinations.results import writing_result
+from hearabouts.evaluation.describe import member_rows, remarks
+from hearabouts.evaluation.results import Evaluation
 from hearabouts.inference.model import Model
-from hearabouts.jobs.targets import check_outputs
-from hearabouts.model.folder import EPOCHS
 from hearabouts.report import findings
-from hearabouts.report.media import picture_and_sound
-from hearabouts.storage import replacing
-from hearabouts.text import one_line, percent
+from hearabouts.report.curves import training_curves
+from hearabouts.report.media import spectrogram_and_audio
+from hearabouts.storage import PathLike, as_path, open_text
+from hearabouts.text import kilohertz, one_line, percent
 from hearabouts.version import __version__
 
 __all__ = ["write_report"]
 
 
-def write_report(evaluation: Evaluation, path: str | os.PathLike[str], model: Model | None = None) -> None:
-    """Write the report. It holds some of the evaluated audio, so it may not lie in the model's folder."""
-    path, scored = Path(path), evaluation.scored
-    check_outputs([path], [], model.path if model else None)
+def write_report(evaluation: Evaluation, path: PathLike, model: Model | None = None, overwrite: bool = False) -> None:
+    """Write the report. It holds some of the evaluated audio, so it may not lie in a model's folder."""
+    with writing_result(as_path(path), evaluation.inputs, overwrite) as temporary, open_text(temporary) as file:
+        file.write(_render(evaluation, model))
+
+
+def _render(evaluation: Evaluation, model: Model | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -31,26 +33,25 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str], model: Mo
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": lambda share: percent(share).replace(" ", "\xa0"),
+        "percent": lambda fraction: percent(fraction).replace(" ", "\xa0"),
         "text": one_line,
-        "media": picture_and_sound,
+        "media": spectrogram_and_audio,
     }
-    epochs = []
-    if model and (model.path / EPOCHS).is_file():
-        epochs = list(csv.DictReader((model.path / EPOCHS).read_text(encoding="utf-8").splitlines()))
+    scored = evaluation.scored
     suspects, mistakes = findings.mistakes(scored)
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         title=model.path.name if model else "Cross-validation",
         version=__version__,
-        e=evaluation,
-        main="mean_average_precision" if scored.multi_label else "accuracy",
-        remarks=remarks(evaluation.to_dict()),
+        results=evaluation,
+        class_count=len(scored.classes),
+        main=scored.classes.labelling.main_metric,
+        highest_frequency=kilohertz(scored.sounds[0].sample_rate / 2),
+        remarks=remarks(evaluation),
+        members=member_rows(evaluation),
         confusion=findings.confusion(scored),
         disagreement=findings.disagreement(scored),
         calibration=findings.calibration(scored),
-        curves=findings.curves(epochs, {m.name: m.epoch for m in model.card.members} if model else {}),
+        curves=training_curves(model) if model else [],
         suspects=suspects,
         mistakes=mistakes,
     )
-    with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -1,118 +1,112 @@
 """What the report shows, worked out from the scores. Every list is bounded, whatever the number of classes."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
-from typing import Any
 
 import numpy as np
 
-from hearabouts.data.cache import Sound
-from hearabouts.evaluation.metrics import reliability
-from hearabouts.evaluation.results import Scored
+from hearabouts.data.sounds import Sound
+from hearabouts.evaluation.metrics import ConfidenceBin, reliability, top_is_right
+from hearabouts.evaluation.results import ScoredClips
 
-_MATRIX_CLASSES = 50
-_MOST_CONFUSED = 30
+_LARGEST_MATRIX = 50  # in classes
+_REDUCED_MATRIX = 30
+_LISTED_CONFUSIONS = 8
+_LISTED_CLASSES = 5
 _EXAMPLES = 9
 _SUSPECT_SCORE = 0.8
-_CURVE_POINTS = 300
 
 
-@dataclass
+@dataclass(frozen=True)
+class Confusion:
+    labels: list[str]
+    rows: list[list[tuple[int, float]]]  # each cell's clips, and their fraction of the row's class
+    commonest: list[tuple[str, str, int, int]]  # label, prediction, such clips, all clips of that label
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    clips: int
+    accuracy_when_split: float | None
+    accuracy_when_agreed: float | None
+    alone_right: dict[str, int]  # by member
+    overruled: dict[str, int]
+    classes: list[tuple[str, float]]  # the fraction of each one's clips on which the members differ
+
+
+@dataclass(frozen=True)
 class Example:
     sound: Sound
     name: str
-    guess: str
+    predicted: str
     score: float
     members: dict[str, str]
 
 
-def _is_right(scored: Scored, scores: np.ndarray) -> np.ndarray:
-    """Whether the best guess is among a clip's labels."""
-    return scored.truth[np.arange(len(scores)), scores.argmax(1)]
-
-
-def confusion(scored: Scored) -> dict[str, Any]:
-    """Counts of (label, best guess). Past 50 classes, the matrix keeps those in the commonest confusions."""
-    guesses, right = scored.scores.argmax(1), _is_right(scored, scored.scores)
-    counts: dict[tuple[int, int], int] = defaultdict(int)
+def confusion(scored: ScoredClips) -> Confusion:
+    """Counts of (label, top prediction). With many classes, the matrix keeps those in the commonest confusions."""
+    labels, predicted = scored.classes.labels, scored.scores.argmax(1)
+    is_right = top_is_right(scored.truth, scored.scores)
+    counts: Counter[tuple[int, int]] = Counter()
     for row, column in zip(*np.nonzero(scored.truth), strict=True):
-        if not right[row] or column == guesses[row]:
-            counts[int(column), int(guesses[row])] += 1
-    worst = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda pair: -counts[pair])
-    shown = list(range(len(scored.labels)))
-    if len(shown) > _MATRIX_CLASSES:
-        shown = sorted(list(dict.fromkeys([*(index for pair in worst for index in pair), *shown]))[:_MOST_CONFUSED])
+        if not is_right[row] or column == predicted[row]:  # a clip's other true labels were not confused with anything
+            counts[int(column), int(predicted[row])] += 1
+    errors = [(true, found) for (true, found), _ in counts.most_common() if true != found]
+    shown = list(range(len(labels)))
+    if len(shown) > _LARGEST_MATRIX:
+        most_confused_first = dict.fromkeys([*(column for pair in errors for column in pair), *shown])
+        shown = sorted(list(most_confused_first)[:_REDUCED_MATRIX])
     totals = scored.truth.sum(0)
-    return {
-        "labels": [scored.labels[index] for index in shown],
-        "is_part": len(shown) < len(scored.labels),
-        "rows": [[(n := counts.get((i, j), 0), n / max(totals[i], 1)) for j in shown] for i in shown],
-        "worst": [(scored.labels[i], scored.labels[j], counts[i, j], totals[i]) for i, j in worst[:8]],
-    }
+    return Confusion(
+        labels=[labels[column] for column in shown],
+        rows=[[(counts[i, j], counts[i, j] / max(totals[i], 1)) for j in shown] for i in shown],
+        commonest=[(labels[i], labels[j], counts[i, j], totals[i]) for i, j in errors[:_LISTED_CONFUSIONS]],
+    )
 
 
-def disagreement(scored: Scored) -> dict[str, Any] | None:
+def disagreement(scored: ScoredClips) -> Disagreement | None:
     if len(scored.members) < 2:
         return None
-    guesses = np.stack([scores.argmax(1) for scores in scored.members.values()])
-    split, right = (guesses != guesses[0]).any(0), _is_right(scored, scored.scores)
-    rights = np.stack([_is_right(scored, scores) for scores in scored.members.values()])
-    shares = scored.truth[split].sum(0) / np.maximum(scored.truth.sum(0), 1)
-    return {
-        "clips": int(split.sum()),
-        "right_when_split": float(right[split].mean()) if split.any() else None,
-        "right_when_agreed": float(right[~split].mean()) if not split.all() else None,
-        "alone_right": dict(zip(scored.members, (rights & (rights.sum(0) == 1)).sum(1).tolist(), strict=True)),
-        "outvoted": dict(zip(scored.members, (guesses != scored.scores.argmax(1)).sum(1).tolist(), strict=True)),
-        "classes": [(scored.labels[i], float(shares[i])) for i in np.argsort(-shares, kind="stable")[:5] if shares[i]],
-    }
+    predicted = np.stack([scores.argmax(1) for scores in scored.members.values()])
+    is_split, is_right = (predicted != predicted[0]).any(0), top_is_right(scored.truth, scored.scores)
+    member_is_right = np.stack([top_is_right(scored.truth, scores) for scores in scored.members.values()])
+    alone_right = (member_is_right & (member_is_right.sum(0) == 1)).sum(1)
+    overruled = (predicted != scored.scores.argmax(1)).sum(1)
+    fractions = scored.truth[is_split].sum(0) / np.maximum(scored.truth.sum(0), 1)
+    most_split = np.argsort(-fractions, kind="stable")[:_LISTED_CLASSES]
+    return Disagreement(
+        clips=int(is_split.sum()),
+        accuracy_when_split=float(is_right[is_split].mean()) if is_split.any() else None,
+        accuracy_when_agreed=None if is_split.all() else float(is_right[~is_split].mean()),
+        alone_right=dict(zip(scored.members, alone_right.tolist(), strict=True)),
+        overruled=dict(zip(scored.members, overruled.tolist(), strict=True)),
+        classes=[(scored.classes.labels[i], float(fractions[i])) for i in most_split if fractions[i]],
+    )
 
 
-def calibration(scored: Scored) -> list[tuple[int, float, float]]:
-    if scored.multi_label:
-        return reliability(scored.scores.ravel(), scored.truth.ravel(), 10)
-    return reliability(scored.scores.max(1), _is_right(scored, scored.scores), 10)
+def calibration(scored: ScoredClips) -> list[ConfidenceBin]:
+    return reliability(*scored.classes.labelling.confidences(scored.truth, scored.scores), bins=10)
 
 
-def mistakes(scored: Scored) -> tuple[list[Example], list[Example]]:
+def mistakes(scored: ScoredClips) -> tuple[list[Example], list[Example]]:
     """Likely wrong labels, on which all members agree with confidence, and the most confident other mistakes."""
-    guesses, best = scored.scores.argmax(1), scored.scores.max(1)
-    agreed = np.all([scores.argmax(1) == guesses for scores in scored.members.values()], axis=0)
-    wrong = [row for row in np.argsort(-best, kind="stable") if not scored.truth[row, guesses[row]]]
-    suspect = agreed & (best >= _SUSPECT_SCORE)
-    suspects = [row for row in wrong if suspect[row]][:_EXAMPLES]
-
-    def example(row: int) -> Example:
-        sound = scored.sounds[row]
-        written = PureWindowsPath(sound.clip.name)  # the report gets shared, so it names no whole path
-        name = written.name if written.anchor else sound.clip.name
-        members = {name: scored.labels[scores[row].argmax()] for name, scores in scored.members.items()}
-        return Example(sound, name, scored.labels[guesses[row]], float(best[row]), members)
-
-    return list(map(example, suspects)), list(map(example, [row for row in wrong if row not in suspects][:_EXAMPLES]))
+    predicted, top_scores = scored.scores.argmax(1), scored.scores.max(1)
+    all_agree = np.all([scores.argmax(1) == predicted for scores in scored.members.values()], axis=0)
+    is_suspect = all_agree & (top_scores >= _SUSPECT_SCORE)
+    wrong = [row for row in np.argsort(-top_scores, kind="stable") if not scored.truth[row, predicted[row]]]
+    suspects = [row for row in wrong if is_suspect[row]][:_EXAMPLES]
+    others = [row for row in wrong if row not in suspects][:_EXAMPLES]
+    return [_example(scored, row) for row in suspects], [_example(scored, row) for row in others]
 
 
-def curves(epochs: Sequence[Mapping[str, str]], chosen: Mapping[str, int | None]) -> list[dict[str, Any]]:
-    """For each member, its training loss and its main held-out figure by epoch, on axes from 0 to 1."""
-    found = []
-    for name in dict.fromkeys(row["member"] for row in epochs):
-        rows = [row for row in epochs if row["member"] == name]
-        last, top = int(rows[-1]["epoch"]), max(float(row["training_loss"]) for row in rows) or 1
-        column = next((key for key in rows[0] if key.endswith(("n_accuracy", "t_accuracy", "precision"))), "")
-        lines = {}
-        for line, key, scale in (("loss", "training_loss", top), ("figure", column, 1)):
-            points = [(int(row["epoch"]) / last, float(row[key]) / scale) for row in rows if row.get(key)]
-            lines[line] = points[:: 1 + len(points) // _CURVE_POINTS]
-        found.append(
-            {
-                "name": name,
-                "epochs": last,
-                "top": top,
-                "title": column.replace("_", " "),
-                "chosen": chosen.get(name),
-                **lines,
-            }
-        )
-    return found
+def _example(scored: ScoredClips, row: int) -> Example:
+    sound, labels = scored.sounds[row], scored.classes.labels
+    written = PureWindowsPath(sound.clip.name)  # it splits at either kind of slash
+    return Example(
+        sound=sound,
+        name=written.name if written.anchor else sound.clip.name,  # the report gets shared, so no absolute path
+        predicted=labels[scored.scores[row].argmax()],
+        score=float(scored.scores[row].max()),
+        members={name: labels[scores[row].argmax()] for name, scores in scored.members.items()},
+    )
