@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -13,15 +14,24 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 from sounds import KINDS, RATE, sound, values, write
+from stored_models import ENSEMBLE, FROZEN, TINY, at_32_khz, edited
+from torch.utils.flop_counter import FlopCounterMode
 
 import hearabouts
+from hearabouts.labelling import MultiLabel
 from hearabouts.model.card import Member
-from hearabouts.networks.networks import build
-from hearabouts.onnx_export import assemble
+from hearabouts.networks.fourier import FactoredFourier
+from hearabouts.networks.network import NormalisedNetwork
+from hearabouts.networks.registry import architecture_of, build_network
 from hearabouts.onnx_export.complexity import cost_of
-from hearabouts.training.to_onnx import Whole, to_onnx
+from hearabouts.training.save.to_onnx import to_onnx
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    return hearabouts.load(TINY)
 
 
 def opened(path):
@@ -42,10 +52,10 @@ def unsure_sound(size, seed=0):
 
 
 @pytest.fixture(scope="module")
-def exported(model, tiny, frozen, pretrained, tmp_path_factory):
+def exported(model, pretrained, tmp_path_factory):
     """An ensemble with both rules and with fixed and variable windows, and a multi-label model."""
     root = tmp_path_factory.mktemp("exported")
-    models = [hearabouts.ensemble([model, tiny, frozen], root / "all"), pretrained]
+    models = [hearabouts.ensemble([model, ENSEMBLE], root / "all"), pretrained]
     references = [hearabouts.load(each.path, "float32", "onnxruntime") for each in models]
     return [(each, opened(hearabouts.export(each, root / f"{n}.onnx").path)) for n, each in enumerate(references)]
 
@@ -92,8 +102,48 @@ def test_a_fixed_window_has_static_shapes_standard_operators_and_test_vectors(ti
     np.testing.assert_allclose(opened(result.path)(unsure_sound(size)[None])[0], expected, atol=0.01)
 
 
-def test_a_model_of_format_1_exports(tmp_path):
-    assert hearabouts.export(ROOT / "tests/stored/format-1", tmp_path / "m.onnx").gap < 1e-4
+@pytest.mark.parametrize("stored", [FROZEN.with_name("format-1"), ENSEMBLE])
+def test_a_model_of_format_1_exports(stored, tmp_path):
+    assert hearabouts.export(stored, tmp_path / "m.onnx", precision="float32").gap < 1e-4
+
+
+def test_a_model_at_32_khz_exports_at_that_rate(tmp_path):
+    model = hearabouts.load(edited(TINY, tmp_path / "model", at_32_khz), "float32", "onnxruntime")
+    fixed, free = (
+        hearabouts.export(model, tmp_path / "a.onnx", window_s=1),
+        hearabouts.export(model, tmp_path / "b.onnx"),
+    )
+    assert {each.key: each.value for each in onnx.load(fixed.path).metadata_props}["sample_rate"] == "32000"
+    assert np.load(fixed.vectors)["waveform"].shape == (4, 1, 32_000) and "at 32 kHz" in str(fixed)
+    clip = unsure_sound(6 * 32_000)
+    np.testing.assert_allclose(opened(free.path)(clip[None])[0], values(model.predict(clip, 32_000)), atol=1e-4)
+    assert free.dcase_macs == pytest.approx(2 * hearabouts.export(TINY, tmp_path / "c.onnx").dcase_macs, rel=0.1)
+
+
+def test_a_second_export_leaves_no_stale_test_vectors(tiny, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    hearabouts.export(tiny, "~/m.onnx", window_s=1)
+    assert np.load(hearabouts.export(tiny, "~/m.onnx", window_s=2, overwrite=True).vectors)["waveform"].size == 8 * RATE
+    assert hearabouts.export(tiny, "~/m.onnx", overwrite=True).vectors is None
+    assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+
+
+def test_foreign_test_vectors_are_never_deleted_nor_replaced_in_silence(tiny, tmp_path, caplog):
+    (mine := tmp_path / "m.vectors.npz").write_text("mine")
+    for options in ({}, {"overwrite": True}, {"window_s": 1}):
+        with pytest.raises(hearabouts.HearaboutsError, match=r"m\.vectors\.npz"):
+            hearabouts.export(tiny, tmp_path / "m.onnx", **options)
+    assert list(tmp_path.iterdir()) == [mine] and mine.read_text() == "mine"
+    hearabouts.export(tiny, tmp_path / "m.onnx", window_s=1, overwrite=True)
+    assert f"Replacing {mine}" in caplog.text and "scores" in np.load(mine)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_folders_whose_names_are_not_utf_8_work(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    result = hearabouts.export(shutil.copytree(TINY, folder / "model"), folder / "m.onnx", window_s=1)
+    assert result.path.stat().st_size == result.file_bytes and rb"caf\udce9" in str(result).encode()
 
 
 def test_the_docs_example_runs_with_onnxruntime_alone(tiny, tmp_path):
@@ -105,15 +155,13 @@ def test_the_docs_example_runs_with_onnxruntime_alone(tiny, tmp_path):
     assert done.stdout.split()[0] == "chirp" and len(lines.strip().splitlines()) <= 10
 
 
-def test_a_graph_that_differs_from_predict_is_not_written(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        assemble._Clip,
-        "_calibrated",
-        lambda own, logits, by: own.g.Neg(logits) if by.offset == 0 and hasattr(by, "name") else logits,
-    )
+def test_a_multi_label_graph_whose_logits_are_all_off_by_5_is_not_written(tmp_path, monkeypatch):
+    model = edited(FROZEN, tmp_path / "model", lambda card: card.update(multi_label=True))
+    assert hearabouts.export(model, tmp_path / "right.onnx", precision="float32").gap < 1e-4
+    monkeypatch.setattr(MultiLabel, "onnx_scores", lambda _, graph, logits: graph.Sigmoid(graph.Add(logits, 5.0)))
     with pytest.raises(hearabouts.HearaboutsError, match="differs from predict"):
-        hearabouts.export(model, tmp_path / "m.onnx")
-    assert list(tmp_path.iterdir()) == []
+        hearabouts.export(model, tmp_path / "wrong.onnx")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "right.onnx"]
 
 
 def test_wrong_outputs_are_refused_and_nothing_is_lost(tiny, tmp_path, run):
@@ -131,7 +179,7 @@ def test_wrong_outputs_are_refused_and_nothing_is_lost(tiny, tmp_path, run):
     assert (tmp_path / "mine.onnx").read_text() == "mine"
 
 
-def test_the_counts_follow_dcases_own_example(tmp_path):
+def test_the_counts_follow_dcases_own_example():
     """A 3x3 depthwise convolution with 64 channels, a 64x9 output and a batch norm makes 331,904."""
 
     class Example(torch.nn.Module):
@@ -146,16 +194,16 @@ def test_the_counts_follow_dcases_own_example(tmp_path):
             return pooled, -pooled
 
     size = 64 * 64 * 9
-    (tmp_path / "m.onnx").write_bytes(to_onnx(Whole(Example(), False), size).SerializeToString())
-    cost = cost_of(Member("m", "a:b", size / RATE, size / RATE), tmp_path / "m.onnx")
+    graph = to_onnx(NormalisedNetwork(Example(), False), size).SerializeToString()
+    cost = cost_of(Member("m", "a:b", size / RATE, size / RATE), graph, RATE)
     assert (cost.network_macs, cost.macs, cost.activation_bytes) == (331_904, 331_904, 2 * 4 * size)
 
 
 @pytest.mark.parametrize("network", ["tiny", "aclnet"])
-def test_the_counts_equal_torchs_and_leave_out_only_a_fixed_front_end(network, tmp_path):
-    whole, macs = Whole(build(network, 10), True), []
+def test_the_counts_equal_torchs_and_leave_out_only_a_fixed_front_end(network):
+    whole, macs = NormalisedNetwork(build_network(network, 10, RATE), True), []
     whole(torch.randn(2, RATE))
-    (tmp_path / "m.onnx").write_bytes(to_onnx(whole, RATE).SerializeToString())
+    graph = to_onnx(whole, RATE).SerializeToString()
     for layer in whole.modules():
         if isinstance(layer, torch.nn.Conv2d):
             layer.register_forward_hook(
@@ -164,7 +212,12 @@ def test_the_counts_equal_torchs_and_leave_out_only_a_fixed_front_end(network, t
         elif isinstance(layer, torch.nn.Linear):
             macs.append(layer.weight.numel() + layer.bias.numel())
     whole.eval()(torch.randn(1, RATE))
-    cost = cost_of(Member("m", network, 1, 1), tmp_path / "m.onnx")
-    front = 62 * (66 * 512 + 33 * 16 * 16 + 64 * 264) if network == "tiny" else 0
+    cost = cost_of(Member("m", network, 1, 1, architecture_of(network).front_end), graph, RATE)
+    front = 0
+    if network == "tiny":  # the Fourier transform and the mel filters, for the 62 frames of 1 s
+        (fourier,) = (v for m in whole.modules() for v in vars(m).values() if isinstance(v, FactoredFourier))
+        with FlopCounterMode(display=False) as counter:
+            fourier.band_power(torch.zeros(1, fourier.window_size, 62))
+        front = counter.get_total_flops() // 2
     assert (cost.network_macs, cost.macs) == (sum(macs), sum(macs) + front)
     assert cost.network_bytes == pytest.approx(4 * sum(p.numel() for p in whole.parameters()), rel=0.02)

@@ -1,6 +1,4 @@
 import csv
-import json
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,6 +9,7 @@ import pytest
 import yaml
 from sklearn.metrics import balanced_accuracy_score, log_loss
 from sounds import ONE_MEMBER, values, write
+from stored_models import edited
 from test_package import WITHOUT_TORCH
 
 import hearabouts
@@ -81,13 +80,6 @@ def rows_in(files):
     return list(csv.reader(files[OUTPUT].splitlines(), delimiter="\t"))
 
 
-def edited(model, folder, change):
-    card = json.loads((shutil.copytree(model.path, folder) / "model.json").read_text())
-    change(card)
-    (folder / "model.json").write_text(json.dumps(card))
-    return folder
-
-
 def test_a_full_package_is_made_without_torch(scenes, tmp_path):
     miniatures.lay_out(tmp_path, miniatures.tau_evaluation(11_880) | {"entry.toml": AUTHOR.encode()})
     words = ["submit", scenes.path, ".", "--entry", "entry.toml", "-o", "out.zip"]
@@ -103,7 +95,7 @@ def test_a_full_package_is_made_without_torch(scenes, tmp_path):
     assert [row[1] for row in rows] == [scenes.labels[best] for best in scores.argmax(1)]
 
 
-def test_the_meta_file_has_the_challenges_figures_and_keeps_text_as_text(scenes, submit, place):
+def test_the_meta_file_has_the_challenges_metrics_and_keeps_text_as_text(scenes, submit, place):
     (place / "entry.toml").write_bytes(AUTHOR.replace("\n", "\r\n").encode("utf-8-sig"))
     assert submit(scenes.path, data="eval/audio")[0] == 0
     meta = yaml.safe_load(unzipped()[META])
@@ -134,23 +126,27 @@ def test_an_ensemble_is_measured_on_the_development_set_and_shares_a_package(sce
     assert second["results"] == first["results"]
 
 
-def test_figures_come_only_from_unseen_clips_of_the_official_split(scenes, tau, refused, place):
+def test_results_come_only_from_unseen_clips_of_the_official_split(scenes, tau, refused, place):
     seen = scenes.evaluation.scored.sounds[0].fingerprint
     cases = {
-        "not the official ones": (lambda card: card["training"]["test"].update(split="held back"), []),
+        "not the official ones": (lambda card: card["training"]["test"].update(split_kind="held_back"), []),
         "no test clips of device s4": (lambda card: card["training"]["test"]["by_device"].pop("s4"), []),
         "seen 1 of the test clips": (lambda card: card["seen"].update(clips=seen), ["--development", tau]),
     }
     for number, (message, (change, options)) in enumerate(cases.items()):
-        refused(1, message, edited(scenes, place / f"model{number}", change), *options)
+        refused(1, message, edited(scenes.path, place / f"model{number}", change), *options)
 
 
 def test_wrong_models_outputs_and_reports_are_refused_at_once(scenes, refused, submit, place):
-    refused(1, "the ten scenes", edited(scenes, place / "other", lambda card: card.update(labels=list("abcdefghij"))))
+    refused(
+        1, "the ten scenes", edited(scenes.path, place / "other", lambda card: card.update(labels=list("abcdefghij")))
+    )
     refused(2, "1 to 4 systems", *[scenes.path] * 5)
     refused(2, "ends in .zip", scenes.path, "-o", "entry.toml", "--overwrite")
     refused(1, "no folder", scenes.path, "-o", "nowhere/out.zip")
     refused(2, "not a PDF", scenes.path, "--report", "entry.toml")
+    (place / "paper.zip").write_bytes(b"%PDF-1.7")
+    refused(2, "one of the inputs", scenes.path, "--report", "paper.zip", "-o", "paper.zip", "--overwrite")
     (place / "out.zip").write_text("older")
     refused(1, "--overwrite", scenes.path)
     assert (place / "out.zip").read_text() == "older"
@@ -193,6 +189,15 @@ def test_silent_clips_get_even_odds_and_other_bad_ones_stop_it(scenes, tau, subm
     status, _, err = submit(scenes.path)
     assert status == 0 and "1 silent clip: 4.wav" in err
     assert rows_in(unzipped())[5] == ["audio/4.wav", "airport", *["0.1"] * 10]
+
+
+def test_every_path_may_start_in_the_home_folder(scenes, tau, place, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(place))
+    (place / "paper.pdf").write_bytes(b"%PDF-1.7")
+    monkeypatch.chdir(tau)
+    hearabouts.submit(scenes, "~/eval", "~/out.zip", "~/entry.toml", report="~/paper.pdf")
+    assert unzipped(place / "out.zip").keys() == {OUTPUT, META, rules.report_of(TEAM)}
 
 
 def test_the_check_of_the_written_zip_finds_each_broken_rule(scenes, place):

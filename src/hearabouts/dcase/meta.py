@@ -1,7 +1,6 @@
-"""A system's meta.yaml, from its model, its figures and the entry file."""
+"""A system's meta.yaml, from its model, its results and the entry file."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from typing import Any
 
 import yaml
@@ -12,6 +11,7 @@ from hearabouts.errors import some
 from hearabouts.inference.model import Model
 from hearabouts.model.card import Card
 from hearabouts.progress import log
+from hearabouts.schema import to_plain
 from hearabouts.text import one_line
 
 _AUGMENTATION = {
@@ -25,10 +25,10 @@ _AUGMENTATION = {
 }
 
 
-def meta_text(model: Model, entry: Entry, number: int, figures: rules.Development, notes: list[str]) -> str:
-    """`number` counts the entry's systems from 1. The notes on the figures become comments."""
+def meta_text(model: Model, entry: Entry, number: int, results: rules.Development, notes: list[str]) -> str:
+    """`number` counts the entry's systems from 1. The notes on the results become comments."""
     own, label = entry.systems[number - 1], rules.label_of(entry.label, number)
-    name = own.name or model.path.resolve().name
+    name = own.name or one_line(model.path.resolve().name)
     description: dict[str, Any] = _describe(model.card) | own.description
     if not model.card.recipe and description["data_augmentation"] is None:
         log.warning("%s does not record its augmentation. Give it as description.data_augmentation.", name)
@@ -46,27 +46,32 @@ def meta_text(model: Model, entry: Entry, number: int, figures: rules.Developmen
             external,
             entry.source_code,
         ),
-        rules.Results(figures),
+        rules.Results(results),
     )
     comments = "".join(f"# {one_line(note)}\n" for note in notes)
-    return comments + yaml.safe_dump(asdict(meta), sort_keys=False, allow_unicode=True)
+    return comments + yaml.safe_dump(to_plain(meta), sort_keys=False, allow_unicode=True)
 
 
 def _describe(card: Card) -> dict[str, Any]:
     recipes = [card.recipe.get("members", {}).get(member.name, {}) for member in card.members]
     frozen = [member.network for member, recipe in zip(card.members, recipes, strict=True) if recipe.get("frozen")]
     augmented = [recipe for recipe in recipes if not recipe.get("frozen") or recipe["views"]]
+    augmentations = [name for key, name in _AUGMENTATION.items() if any(recipe.get(key) for recipe in augmented)]
+    features = ["log-mel energies" if m.front_end == "spectrogram" else "raw waveform" for m in card.members]
+    methods = [member.network for member in card.members]
+    if len(card.members) > 1:
+        methods.append("ensemble")
     return {
         "input_sampling_rate": f"{card.sample_rate / 1000:g}kHz",
-        "acoustic_features": _listed("log-mel energies" if m.has_spectrogram else "raw waveform" for m in card.members),
+        "acoustic_features": _listed(features),
         "embeddings": _listed(frozen),
-        "data_augmentation": _listed(w for key, w in _AUGMENTATION.items() if any(r.get(key) for r in augmented)),
-        "machine_learning_method": _listed([*(m.network for m in card.members), "ensemble" * (len(card.members) > 1)]),
+        "data_augmentation": _listed(augmentations),
+        "machine_learning_method": _listed(methods),
         "ensemble_method_subsystem_count": len(card.members),
-        "decision_making": _listed("average" if team.rule == "mean" else "geometric mean" for team in card.ensemble),
-        "external_data_usage": _listed("pre-trained model" for _ in card.starts),
+        "decision_making": _listed("average" if each.rule == "mean" else "geometric mean" for each in card.ensemble),
+        "external_data_usage": "pre-trained model" if card.starts else None,
     }
 
 
 def _listed(words: Iterable[str]) -> str | None:
-    return ", ".join(dict.fromkeys(filter(None, words))) or None
+    return ", ".join(dict.fromkeys(words)) or None

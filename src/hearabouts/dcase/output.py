@@ -40,14 +40,15 @@ def output_text(model: Model, clips: list[Path]) -> str:
         raise HearaboutsError(f"{error}. {_RESTORE}") from error
 
     rows, silent = [HEADER], []
-    progress = Progress(f"Predicting with {model.path.name}", len(clips))
-    for clip, prediction in zip(clips, model.predict_files(clips, on_error=stop), strict=True):
-        if prediction.status == "silent":
-            silent.append(clip.name)
-        scores = prediction.scores or dict.fromkeys(SCENES, 1 / len(SCENES))
-        texts = {scene: f"{scores[scene]:.8g}" for scene in SCENES}
-        rows.append([f"audio/{clip.name}", max(SCENES, key=lambda scene: float(texts[scene])), *texts.values()])
-        progress.advance()
+    with Progress(f"Predicting with {model.path.name}", len(clips)) as progress:
+        for clip, prediction in zip(clips, model.predict_files(clips, on_error=stop), strict=True):
+            if prediction.status == "silent":
+                silent.append(clip.name)
+            scores = prediction.scores or dict.fromkeys(SCENES, model.card.labelling.silent_score(len(SCENES)))
+            texts = {scene: f"{scores[scene]:.8g}" for scene in SCENES}
+            label = max(SCENES, key=lambda scene: float(texts[scene]))  # of the rounded scores, as a validator finds it
+            rows.append([f"audio/{clip.name}", label, *texts.values()])
+            progress.advance()
     if silent:
         log.warning("All scenes get the same probability in %s: %s.", counted(len(silent), "silent clip"), some(silent))
     return "".join("\t".join(row) + "\n" for row in rows)

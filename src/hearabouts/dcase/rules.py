@@ -4,11 +4,11 @@ import csv
 import math
 import re
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.schema import parse
@@ -33,16 +33,18 @@ HEADER = ["filename", "scene_label", *SCENES]
 TEAM = re.compile(r"[A-Za-z0-9-]+_[A-Za-z0-9-]+")  # Lastname_Institute
 
 
-@dataclass
-class Affiliation:
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of the entry file or of meta.yaml. A misspelt key is an error."""
+
+
+class Affiliation(Table, frozen=True):
     institute: str
     abbreviation: str
     department: str | None = None
     location: str | None = None
 
 
-@dataclass
-class Author:
+class Author(Table, frozen=True):
     lastname: str
     firstname: str
     email: str
@@ -50,16 +52,14 @@ class Author:
     corresponding: bool = False
 
 
-@dataclass
-class Submission:
+class Submission(Table, frozen=True):
     label: str
     name: str
     abbreviation: str
     authors: list[Author]
 
 
-@dataclass
-class Description:
+class Description(Table, frozen=True):
     input_sampling_rate: str
     acoustic_features: str | None
     embeddings: str | None
@@ -70,46 +70,39 @@ class Description:
     external_data_usage: str | None
 
 
-@dataclass
-class Complexity:
+class Complexity(Table, frozen=True):
     total_parameters: int
 
 
-@dataclass
-class ExternalDataset:
+class ExternalDataset(Table, frozen=True):
     name: str
     url: str | None = None
     total_audio_length: float | None = None
 
 
-@dataclass
-class System:
+class System(Table, frozen=True):
     description: Description
     complexity: Complexity
     external_datasets: list[ExternalDataset]
     source_code: str | None
 
 
-@dataclass
-class Result:
+class Result(Table, frozen=True):
     accuracy: float  # the mean of the classes' accuracies, in percent
     logloss: float
 
 
-@dataclass
-class Development:
+class Development(Table, frozen=True):
     overall: Result
     class_wise: dict[str, Result]
     device_wise: dict[str, Result]
 
 
-@dataclass
-class Results:
+class Results(Table, frozen=True):
     development_dataset: Development
 
 
-@dataclass
-class Meta:
+class Meta(Table, frozen=True):
     submission: Submission
     system: System
     results: Results
@@ -172,10 +165,9 @@ def _check_output(text: str) -> None:
     for number, row in enumerate(rows, 2):
         _need(len(row) == len(HEADER), f"row {number} does not have {len(HEADER)} fields")
         scores = dict(zip(SCENES, map(float, row[2:]), strict=True))
-        valid = all(0 <= score <= 1 for score in scores.values()) and math.isclose(
-            sum(scores.values()), 1, abs_tol=1e-5
-        )
-        _need(valid, f"the probabilities of {row[0]} are not between 0 and 1 with a sum of 1")
+        in_range = all(0 <= score <= 1 for score in scores.values())
+        sum_to_one = math.isclose(sum(scores.values()), 1, abs_tol=1e-5)
+        _need(in_range and sum_to_one, f"the probabilities of {row[0]} are not between 0 and 1 with a sum of 1")
         _need(scores.get(row[1]) == max(scores.values()), f"the label of {row[0]} is not its likeliest scene")
     listed = sorted(PurePosixPath(row[0]).name for row in rows)
     _need(listed == sorted(clip_names()), f"the rows are not one for each of 0.wav to {CLIPS - 1}.wav")

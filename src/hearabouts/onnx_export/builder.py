@@ -1,4 +1,8 @@
-"""Writing an ONNX graph as expressions, with short names: in a small model, names are a good part of the file."""
+"""Writing an ONNX graph as expressions, with short names: in a small model, names are a good part of the file.
+
+onnxscript would add to the base install, and members' graphs would still have to be copied into a loop's
+body and renamed, which is most of this module.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -29,18 +33,18 @@ class Builder:
     def name(self) -> str:
         return f"t{next(self._numbers)}"
 
-    def real(self, value: Value) -> str:
+    def to_float(self, value: Value) -> str:
         return self.Cast(value, to=TensorProto.FLOAT)
 
-    def whole(self, value: Value) -> str:
+    def to_int(self, value: Value) -> str:
         return self.Cast(value, to=TensorProto.INT64)
 
-    def largest(self, rows: str) -> str:
-        """Of each row, as a column."""
+    def row_max(self, rows: str) -> str:
+        """The largest value of each row, as a column."""
         return self.ReduceMax(rows, [1]) if self.opset >= 18 else self.ReduceMax(rows, axes=[1])
 
-    def peak(self, rows: str) -> str:
-        return self.largest(self.Abs(rows))
+    def row_peak(self, rows: str) -> str:
+        return self.row_max(self.Abs(rows))
 
     def insert(self, graph: onnx.GraphProto, source: str, output: str) -> str:
         """Copy a graph of one input in, fed from `source`. Gives the new name of its tensor `output`."""
@@ -52,12 +56,12 @@ class Builder:
 
     def by_row(self, rows: str, body: Callable[["Builder", str], str]) -> str:
         """Apply `body`, from (1, n) to (1, m), to each row in a loop."""
-        inner, step, going = Builder(self.opset, self._numbers), self.name(), self.name()
+        inner, step, condition = Builder(self.opset, self._numbers), self.name(), self.name()
         result = inner.Squeeze(body(inner, inner.Gather(rows, inner.Unsqueeze(step, [0]))), [0])
         describe = helper.make_tensor_value_info
         graph = inner.graph(
-            [describe(step, TensorProto.INT64, []), describe(going, TensorProto.BOOL, [])],
-            [describe(inner.Identity(going), TensorProto.BOOL, []), describe(result, TensorProto.FLOAT, [None])],
+            [describe(step, TensorProto.INT64, []), describe(condition, TensorProto.BOOL, [])],
+            [describe(inner.Identity(condition), TensorProto.BOOL, []), describe(result, TensorProto.FLOAT, [None])],
         )
         return self.Loop(self.Gather(self.Shape(rows), 0), np.array(True), body=graph)
 
@@ -75,7 +79,9 @@ class Builder:
 
     def _rename(self, graph: onnx.GraphProto, names: dict[str, str]) -> None:
         def short(name: str) -> str:
-            return names[name] if name in names else names.setdefault(name, self.name())
+            if name not in names:
+                names[name] = self.name()
+            return names[name]
 
         del graph.value_info[:]
         for described in (*graph.initializer, *graph.input, *graph.output):

@@ -1,6 +1,7 @@
 """What a member's graph costs: by the rules of DCASE's low-complexity task, and in truth."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,7 @@ class Cost:
 
     @classmethod
     def total(cls, costs: list["Cost"]) -> "Cost":
-        """Of members that run in turn."""
+        """The cost of members that run one after another."""
         return cls(
             network_bytes=sum(cost.network_bytes for cost in costs),
             network_macs=sum(cost.network_macs for cost in costs),
@@ -62,9 +63,9 @@ def _cost(graph: onnx.GraphProto, shapes: dict[str, list[int]], member: Member, 
 
 
 def _shapes(model: onnx.ModelProto, window: np.ndarray) -> dict[str, list[int]]:
-    """Of every tensor. They are taken from a run, since inference loses them at the first computed reshape.
+    """The shape of every tensor, from a run: ONNX's shape inference loses them at the first computed reshape.
 
-    The model is not copied, as its weights can be large, and so loses its outputs.
+    This replaces the model's outputs, since a copy of its weights can be large.
     """
     graph, nodes = model.graph, len(model.graph.node)
     names = [name for node in graph.node if "Sequence" not in node.op_type for name in node.output if name]
@@ -91,24 +92,25 @@ def _macs(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
 
 
 def _peak(graph: onnx.GraphProto, shapes: dict[str, list[int]]) -> int:
-    """Nodes run in order, none in place, and a tensor lives until its last use. One that is quantised takes a byte."""
-    readers: dict[str, set[str]] = {}
+    """The most bytes of activations that are alive at once, if the nodes run in order and none works in place."""
+    readers: dict[str, set[str]] = defaultdict(set)
     for node in graph.node:
         for name in node.input:
-            readers.setdefault(name, set()).add(node.op_type)
-    home, sizes = {"waveform": "waveform"}, {"waveform": 4 * math.prod(shapes["waveform"])}
-    lives = {"waveform": [0, 0]}
-    for at, node in enumerate(graph.node):
-        inputs = [home[name] for name in node.input if name in home]
-        for name in inputs:
-            lives[name][1] = at
-        for name in node.output if inputs and node.op_type != "Shape" else ():
-            if node.op_type in (*_VIEWS, "QuantizeLinear") and node.input[0] in home:
-                home[name] = inputs[0]
+            readers[name].add(node.op_type)
+    buffer_of = {"waveform": "waveform"}  # for each activation, the tensor whose memory it lies in
+    first_use, last_use = {"waveform": 0}, {"waveform": 0}
+    for step, node in enumerate(graph.node):
+        inputs = [buffer_of[name] for name in node.input if name in buffer_of]
+        last_use |= dict.fromkeys(inputs, step)
+        if not inputs or node.op_type == "Shape":
+            continue
+        for name in node.output:
+            if node.op_type in (*_VIEWS, "QuantizeLinear") and node.input[0] in buffer_of:
+                buffer_of[name] = inputs[0]
             else:
-                home[name], lives[name] = name, [at, at]
-                sizes[name] = math.prod(shapes.get(name, [0])) * (1 if readers.get(name) == {"QuantizeLinear"} else 4)
+                buffer_of[name], first_use[name], last_use[name] = name, step, step
     alive = np.zeros(len(graph.node), int)
-    for name, (first, last) in lives.items():
-        alive[first : last + 1] += sizes[name]
+    for name, first in first_use.items():
+        is_int8 = name != "waveform" and readers[name] == {"QuantizeLinear"}
+        alive[first : last_use[name] + 1] += math.prod(shapes.get(name, [0])) * (1 if is_int8 else 4)
     return int(alive.max())

@@ -1,40 +1,41 @@
 """Writing a model as one ONNX file, checked against `predict`, and saying what it costs."""
 
-import itertools
-import os
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
-from hearabouts.audio import SAMPLE_RATE
+from hearabouts.audio.check_signal import check_signal
+from hearabouts.destinations.receipts import is_unchanged_output
+from hearabouts.destinations.results import writing_result
+from hearabouts.destinations.rules import check_products, real_path
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.inference.model import Model, as_model
-from hearabouts.inference.runtimes import Runner, onnxruntime, open_runner
-from hearabouts.inference.signal import probe
-from hearabouts.model.card import CARD, verified
+from hearabouts.inference.runtimes import Runner, onnx_runtime, open_runner
+from hearabouts.model.card import Member
+from hearabouts.model.folder import read_file
 from hearabouts.onnx_export.assemble import assemble
 from hearabouts.onnx_export.complexity import DCASE_BYTES, DCASE_MACS, Cost, cost_of
+from hearabouts.onnx_export.verify import check_against_predict, generated_batches
 from hearabouts.progress import log
-from hearabouts.storage import check_new, replacing
-from hearabouts.text import table
+from hearabouts.storage import PathLike, as_path, replacing
+from hearabouts.text import kilohertz, one_line, table
 
-# In int8, a last bit of the front end can tip a rounding, and that moves a score by more.
-_TOLERANCES = {"float32": 1e-4, "int8": 0.02}
-_LONGEST_WINDOW_S = 60
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.05, 60
 _LARGEST_FILE = 2_000_000_000  # protobuf's limit, with some room
 
 
-@dataclass
+@dataclass(frozen=True)
 class Exported:
     path: Path
     vectors: Path | None  # the test vectors of a fixed shape
     precisions: dict[str, str]  # by member
+    sample_rate: int  # of its input
     gap: float  # the largest difference from `predict`'s scores
     file_bytes: int
     dcase_bytes: int
@@ -60,115 +61,125 @@ class Exported:
             [f"  milliseconds {clip}, on one thread here", f"{self.latency_ms:.2f}", ""],
         ]
         members = ", ".join(f"{name} in {precision}" for name, precision in self.precisions.items())
-        vectors = f" Test vectors are in {self.vectors}." * bool(self.vectors)
-        checked = f"Its scores are within {self.gap:.1g} of predict's."
-        return f"{table(rows)}\n\n{self.path} holds {members}. {checked}{vectors}"
+        sentences = [
+            f"{self.path} holds {members}, and takes mono audio at {kilohertz(self.sample_rate)}.",
+            f"Its scores are within {self.gap:.1g} of predict's.",
+        ]
+        if self.vectors:
+            sentences.append(f"Test vectors are in {self.vectors}.")
+        return f"{table(rows)}\n\n{one_line(' '.join(sentences))}"
 
 
 def export(
-    model: Model | str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    model: Model | PathLike,
+    output: PathLike,
     *,
     window_s: float | None = None,
     precision: str | None = None,
     overwrite: bool = False,
 ) -> Exported:
-    """Write one graph from `waveform` (batch, samples; 16 kHz) to `scores` (batch, classes).
+    """Write one graph from `waveform` (batch, samples), at the model's sample rate, to `scores` (batch, classes).
 
     `window_s` fixes the shape to one clip of that length, and writes test vectors beside the file. Members are in
     int8 where `predict` would use that, unless `precision`, or that of a loaded model, is "float32".
     """
-    given, path = as_model(model), Path(output).expanduser()
-    reference = Model(given.path, precision or given.precision, "onnxruntime")
-    if window_s is not None and not 0.05 <= window_s <= _LONGEST_WINDOW_S:
-        raise UsageError(f"The window must be between 0.05 and {_LONGEST_WINDOW_S} s, not {window_s}.")
-    size = None if window_s is None else round(window_s * SAMPLE_RATE)
-    vectors = path.with_suffix(".vectors.npz") if size and path.name else None
-    _check_destination(path, vectors, overwrite)
-    card, precisions = reference.card, reference.precisions
-    if window_s and window_s < (longest := max(member.max_window_s for member in card.members)):
-        log.warning("The model's figure is for windows of up to %g s. On %g s it is less accurate.", longest, window_s)
-    files = {m.name: verified(card, given.path, m.precisions[precisions[m.name]].file) for m in card.members}
-    if sum(file.stat().st_size for file in files.values()) > _LARGEST_FILE:
+    given, path = as_model(model), as_path(output)
+    model = Model(given.path, precision or given.precision, "onnxruntime")
+    card, rate = model.card, model.sample_rate
+    size = None if window_s is None else _window_samples(model, window_s)
+    _check_destination(model, path, size is not None, overwrite)
+    precisions = model.precisions
+    files = {member.name: member.precisions[precisions[member.name]].file for member in card.members}
+    if sum(card.files[file].bytes for file in files.values()) > _LARGEST_FILE:
         raise HearaboutsError(f"{given.path} is too large for one ONNX file, which holds 2 GB. Export its parts.")
 
-    with replacing(path, durable=True) as temporary:
-        temporary.write_bytes(assemble(card, files, size).SerializeToString())
-        if size:
-            _fold_constants(temporary)
-        run = open_runner("onnxruntime", lambda: temporary)
-        batches = list(_test_batches(reference, size))
-        scores = [run(batch)[0] for batch in batches]
-        gap = _check(reference, batches, scores)
-        latency_ms = _latency_ms(run, probe(size or SAMPLE_RATE))
-        del run
-        costs = {
-            length: Cost.total([cost_of(member, files[member.name], length) for member in card.members])
-            for length in {SAMPLE_RATE, size or SAMPLE_RATE}
-        }
-        second, clip = costs[SAMPLE_RATE], costs[size or SAMPLE_RATE]
-        if vectors:
-            with replacing(vectors) as beside, beside.open("wb") as file:
-                np.savez(file, waveform=np.stack(batches), scores=np.stack(scores))
-    counts = (path.stat().st_size, second.network_bytes, second.network_macs)
+    def read_graph(member: Member) -> bytes:
+        return read_file(card, model.path, files[member.name])
+
+    def cost_for(seconds: float) -> Cost:
+        return Cost.total([cost_of(member, read_graph(member), rate, seconds) for member in card.members])
+
+    seconds = window_s or 1.0
+    second_cost = cost_for(1.0)
+    clip_cost = second_cost if seconds == 1 else cost_for(seconds)
+    graph = assemble(card, read_graph, size).SerializeToString()
+    if size:
+        graph = _fold_constants(graph)
+    run = open_runner("onnxruntime", lambda: graph)
+    batches = generated_batches(card, size)
+    scores = [run(batch)[0] for batch in batches]
+    gap = check_against_predict(model, batches, scores)
+
+    _check_destination(model, path, size is not None, overwrite)
+    _write(path, graph, {"waveform": np.stack(batches), "scores": np.stack(scores)} if size else None)
     return Exported(
-        path, vectors, precisions, gap, *counts, window_s or 1.0, clip.macs, clip.activation_bytes, latency_ms
+        path=path,
+        vectors=_vectors_of(path) if size else None,
+        precisions=precisions,
+        sample_rate=rate,
+        gap=gap,
+        file_bytes=len(graph),
+        dcase_bytes=second_cost.network_bytes,
+        dcase_macs=second_cost.network_macs,
+        seconds=seconds,
+        macs=clip_cost.macs,
+        activation_bytes=clip_cost.activation_bytes,
+        latency_ms=_latency_ms(run, check_signal(size or rate)),
     )
 
 
-def _check_destination(path: Path, vectors: Path | None, overwrite: bool) -> None:
-    if path.suffix.lower() != ".onnx" or path.is_dir():
+def _window_samples(model: Model, window_s: float) -> int:
+    if not _SHORTEST_WINDOW_S <= window_s <= _LONGEST_WINDOW_S:
+        raise UsageError(f"The window must be between {_SHORTEST_WINDOW_S} and {_LONGEST_WINDOW_S} s, not {window_s}.")
+    if window_s < (longest := max(member.max_window_s for member in model.card.members)):
+        log.warning("The model was measured on windows of up to %g s. On %g s it is less accurate.", longest, window_s)
+    return round(window_s * model.sample_rate)
+
+
+def _vectors_of(path: Path) -> Path:
+    return path.with_suffix(".vectors.npz")
+
+
+def _check_destination(model: Model, path: Path, writes_vectors: bool, overwrite: bool) -> None:
+    """Test vectors of that name count even if none will be written, since they would pass for the new file's."""
+    if path.suffix.lower() != ".onnx":
         raise UsageError(f"The output must be a file whose name ends in .onnx, not {path}.")
-    if not path.absolute().parent.is_dir():
-        raise HearaboutsError(f"There is no folder {path.parent} to write {path.name} in.")
-    if (path.resolve().parent / CARD).is_file():
-        raise UsageError(f"{path} lies in a model folder, which is never written to. Choose another place.")
-    for each in filter(None, (path, vectors)):
-        check_new(each, overwrite)
+    vectors = _vectors_of(path)
+    if not writes_vectors and vectors.is_file() and not is_unchanged_output(vectors):
+        raise HearaboutsError(
+            f"{vectors} would pass for the test vectors of {path.name}, but it is not an unchanged output of "
+            "Hearabouts, so it is not deleted. Move it away, or choose another name."
+        )
+    check_products([path, vectors], [model.path / name for name in model.card.files], overwrite)
 
 
-def _fold_constants(path: Path) -> None:
-    """Work out all shapes now. Embedded compilers lack the operators that would compute them."""
-    ort = onnxruntime()
+def _write(path: Path, graph: bytes, vectors: dict[str, Any] | None) -> None:
+    """The graph is on the disk before earlier vectors are touched, so a full disk loses nothing."""
+    beside = _vectors_of(path)
+    with replacing(real_path(path), durable=True) as temporary:
+        temporary.write_bytes(graph)
+        if vectors:
+            if beside.is_file() and not is_unchanged_output(beside):
+                log.warning("Replacing %s, as --overwrite allows.", beside)
+            with writing_result(beside, overwrite=True) as new_vectors, new_vectors.open("wb") as file:
+                np.savez(file, **vectors)
+        elif beside.is_file():
+            beside.unlink()
+            log.info("Removed %s, which held the test vectors of the earlier export.", beside)
+
+
+def _fold_constants(graph: bytes) -> bytes:
+    """Work out all shapes in advance. Embedded compilers lack the operators that would compute them."""
+    ort = onnx_runtime.library()
     with tempfile.TemporaryDirectory() as folder:
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC  # standard operators only
         options.optimized_model_filepath, options.log_severity_level = f"{folder}/folded.onnx", 4
-        ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         folded = onnx.load(options.optimized_model_filepath)
-    declared = onnx.load(path).opset_import  # the runtime lists all of its own, used or not
-    del folded.opset_import[:]
-    folded.opset_import.extend(declared)
-    path.write_bytes(folded.SerializeToString())
-
-
-def _test_batches(model: Model, size: int | None) -> Iterator[np.ndarray]:
-    """Generated clips that take every way through the windows: short, long with a tail, padded, gapped and silent."""
-    if size:
-        loud = probe(size, 3)
-        yield from np.stack([loud[0], 0.01 * loud[1], loud[2].cumsum() % 0.2 - 0.1, np.zeros(size)], dtype="f")[:, None]
-        return
-    windows = [length for member in model.card.members for length in member.window]
-    yield probe(min(windows) // 3)
-    batch = probe(min(round(2.4 * max(windows)), _LONGEST_WINDOW_S * SAMPLE_RATE), 3)
-    batch[0, max(windows) : 2 * max(windows)] = 0
-    batch[1, :100] = batch[1, round(1.3 * min(windows)) :] = batch[2] = 0
-    yield batch
-
-
-def _check(model: Model, batches: list[np.ndarray], scores: list[np.ndarray]) -> float:
-    gaps = []
-    for clip, found in zip(itertools.chain(*batches), itertools.chain(*scores), strict=True):
-        expected = model.predict(clip, SAMPLE_RATE).scores
-        silence = 0 if model.multi_label else 1 / len(found)
-        gaps.append(np.abs(found - (list(expected.values()) or silence)).max())
-    gap, tolerance = float(np.max(gaps)), max(_TOLERANCES[name] for name in model.precisions.values())
-    if not gap <= tolerance:
-        raise HearaboutsError(
-            f"The exported graph differs from predict by {gap:.2g} (at most {tolerance:g} is allowed), "
-            "so no file was written."
-        )
-    return gap
+    del folded.opset_import[:]  # the runtime lists all of its own, used or not
+    folded.opset_import.extend(onnx.load_from_string(graph).opset_import)
+    return folded.SerializeToString()
 
 
 def _latency_ms(run: Runner, batch: np.ndarray) -> float:
