@@ -11,8 +11,8 @@ from sounds import COMMAND
 
 
 @contextmanager
-def serving(model, *options, **environment):
-    command = [*COMMAND, "serve", str(model), "--port", "0", *map(str, options)]
+def serving(model, *options, program=COMMAND, **environment):
+    command = [*program, "serve", str(model), "--port", "0", *map(str, options)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         try:
             yield int(re.search(r"http://.*:(\d+)/", process.stderr.readline())[1])
@@ -24,9 +24,15 @@ def serving(model, *options, **environment):
 FORM = {"Content-Type": "multipart/form-data; boundary=edge-of-the-part"}
 
 
-def form(content, name="a.wav"):
-    head = f'--edge-of-the-part\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'
-    return head.encode() + content + b"\r\n--edge-of-the-part--\r\n"
+def form(content, name="a.wav", fields=()):
+    """A multipart body with the file, and further (name, text) fields. A field of bytes is another file."""
+
+    def part(field, value):
+        is_file = not isinstance(value, str)
+        head = f'Content-Disposition: form-data; name="{field}"' + (f'; filename="{name}"' if is_file else "")
+        return f"--edge-of-the-part\r\n{head}\r\n\r\n".encode() + (value if is_file else value.encode()) + b"\r\n"
+
+    return b"".join(part(*field) for field in [("file", content), *fields]) + b"--edge-of-the-part--\r\n"
 
 
 def ask(port, path, body=None, **headers):

@@ -9,9 +9,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from serving import serving
 from sounds import RATE, sound, write
-from test_predict import edited
+from stored_models import FROZEN, TINY, at_32_khz, edited
 
-from hearabouts.evaluation.results import Scored, measure
+import hearabouts
+from hearabouts.data.audio_cache import decode_clips
+from hearabouts.data.clips import Classes, Clip
+from hearabouts.data.splits import OFFICIAL
+from hearabouts.evaluation.results import ScoredClips, measure
+from hearabouts.labelling import labelling_of
 from hearabouts.report import write_report
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -31,12 +36,15 @@ def browser(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(model, tmp_path_factory):
+def url(tmp_path_factory):
     def change(card):
         card["labels"][1] = MARKUP  # in place of hiss
-        card["ensemble"][0]["familiarity_threshold"] -= 3  # only the very unlike is unsure here
+        for ensemble in card["ensemble"]:
+            ensemble["familiarity_weights"] = []  # nothing is unsure
 
-    with serving(edited(model, tmp_path_factory.mktemp("served") / "m", change)) as port:
+    root = tmp_path_factory.mktemp("served")
+    both = hearabouts.ensemble([FROZEN, FROZEN], root / "both")
+    with serving(edited(both.path, root / "model", change)) as port:
         yield f"http://127.0.0.1:{port}/"
 
 
@@ -70,7 +78,8 @@ def test_a_recording_is_shown_played_and_downloaded(page, url, walk):
     upload(page, url, walk)
     expect(page.locator("#timeline button")).to_have_text(["hum", "silent", MARKUP])
     expect(page.locator("#name")).to_have_text(walk.name)
-    expect(page.locator("#scores thead th")).to_have_text(["class", "ensemble", "vgg", "acl"])
+    expect(page.locator("#scores thead th")).to_have_text(["class", "ensemble", "1-cold", "2-cold"])
+    expect(page.locator("#frequencies span")).to_have_text(["8 kHz", "4.5", "2", "0.5"])
     page.locator("#timeline button").last.click()
     expect(page.locator("#answer")).to_have_text(MARKUP)
     expect(page.locator("#player")).to_have_js_property("paused", False)
@@ -117,43 +126,50 @@ def test_live_mode_classifies_the_microphone(page, url):
     expect(page.get_by_role("button", name="Listen live")).to_be_visible()
 
 
+def test_the_axis_and_the_microphone_follow_the_models_rate(browser, tmp_path):
+    headset = """
+        window.AudioContext = class extends AudioContext {
+          constructor(options) { super({ sampleRate: 16000, ...options }); }
+          createMediaStreamSource(stream) {
+            window.capturedAt = this.sampleRate;
+            return super.createMediaStreamSource(stream);
+          }
+        };"""
+    with serving(edited(FROZEN, tmp_path / "model", at_32_khz)) as port, browser.new_page() as page:
+        page.add_init_script(headset)
+        page.goto(f"http://127.0.0.1:{port}/")
+        page.get_by_role("button", name="Listen live").click()
+        expect(page.locator("#when")).to_contain_text("dBFS")
+        expect(page.locator("#frequencies span")).to_have_text(["16 kHz", "9", "4", "1"])
+        assert page.evaluate("window.capturedAt") == 32_000
+
+
 @pytest.mark.parametrize(("classes", "multi_label"), [(2, False), (50, False), (527, False), (527, True)])
-def test_the_report_stays_small_readable_and_text(page, model, tmp_path, classes, multi_label):
+def test_the_report_stays_small_readable_and_text(page, tmp_path, classes, multi_label):
     rng = np.random.default_rng(0)
     labels = [MARKUP, *(f"class number {n}" for n in range(1, classes))]
-    source, true = model.evaluation.scored.sounds[0], np.arange(max(200, 4 * classes)) % classes
-    clips = [
-        replace(
-            source.clip,
-            path=tmp_path / str(n),
-            name=f"{MARKUP}{n}",
-            labels=(labels[c],),
-            group="",
-            device="ab"[n % 3 > 0],
+    (source,) = decode_clips([Clip(write(tmp_path / "a.wav", sound("hum")), "a.wav", ())]).sounds
+    true, sounds = np.arange(max(200, 4 * classes)) % classes, []
+    for number, column in enumerate(true):
+        clip = replace(
+            source.clip, name=f"{MARKUP}{number}", labels=(labels[column],), device=["a", "b", ""][number % 3]
         )
-        for n, c in enumerate(true)
-    ]
-    sounds = [replace(source, clip=clip, fingerprint=str(n)) for n, clip in enumerate(clips)]
+        sounds.append(replace(source, clip=clip, fingerprint=str(number), sources=()))
     guesses = np.where(rng.random(len(true)) < 0.7, true, (true + 1) % classes)
     scores = 0.9 * np.eye(classes)[guesses] + 0.1 / classes
-    evaluation = measure(
-        Scored(
-            labels, multi_label, sounds, scores, {"x": scores, "y": scores[::-1] * (true[:, None] % 2) + scores / 2}
-        ),
-        "made up",
-        [],
-        ["a"],
-    )
-    write_report(evaluation, tmp_path / "r.html", model)
+    members = {"x": scores, "y": scores[::-1] * (true[:, None] % 2) + scores / 2}
+    scored = ScoredClips(Classes(tuple(labels), labelling_of(multi_label)), sounds, scores, members)
+    evaluation = measure(scored, OFFICIAL, [], trained_devices=["a"])
+    write_report(evaluation, tmp_path / "r.html", hearabouts.load(TINY))
     assert (tmp_path / "r.html").stat().st_size < 10_000_000
     page.goto((tmp_path / "r.html").as_uri())
-    figure = evaluation.mean_average_precision if multi_label else np.mean(guesses == true)
-    expect(page.locator(".headline .main strong")).to_have_text(f"{100 * figure:.1f} %")
-    expect(page.locator("#devices tbody th")).to_have_text(["a", "b unheard"])
+    metric = evaluation.mean_average_precision if multi_label else np.mean(guesses == true)
+    expect(page.locator(".headline .main strong")).to_have_text(f"{100 * metric:.1f} %")
+    expect(page.locator("#devices tbody th")).to_have_text(["a", "b unheard", "(no device)"])
     expect(page.locator("#classes")).to_contain_text(MARKUP)
     expect(page.locator("#suspects figure").first).to_contain_text(MARKUP)
     assert page.locator(".matrix tbody tr").count() == (30 if classes > 50 else classes)
-    assert page.locator("#curves svg").count() == 2 and page.locator("img[src=x]").count() == 0
+    assert page.locator("#curves svg").count() == 1 and page.locator("img[src=x]").count() == 0
     assert page.evaluate(
         "async () => { const a = document.querySelector('audio'); a.muted = true; await a.play(); return a.duration; }"
     ) == pytest.approx(1.5, abs=0.2)

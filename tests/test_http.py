@@ -1,12 +1,22 @@
+import http.client
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 from serving import FORM, ask, form, serving
 from sounds import RATE, lines, sound, write
+from stored_models import ENSEMBLE, FROZEN, at_32_khz, edited
+
+import hearabouts
+
+
+@pytest.fixture(scope="module")
+def model():
+    return hearabouts.load(ENSEMBLE)
 
 
 @pytest.fixture(scope="module")
@@ -36,9 +46,57 @@ def test_answers_equal_those_of_predict_and_no_upload_is_kept(port, model, clip,
     assert not list(uploads.iterdir())
 
 
+def test_form_fields_work_like_query_parameters(port, clip):
+    content = clip.read_bytes()
+    by_query = ask(port, "/v1/timeline?every=2&format=csv&min_score=1", form(content))
+    assert by_query[1].count("unsure") == 2
+    assert ask(port, "/v1/timeline?every=2", form(content, fields=[("format", "csv"), ("min_score", "1")])) == by_query
+    assert len(ask(port, "/v1/view", form(content, fields=[("every", "0.5")]))[1]["predictions"]) == 8
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "named"),
+    [
+        ("/v1/predict?every=2", [], "every"),
+        ("/v1/predict", [("every", "2")], "every"),
+        ("/v1/view?minscore=0.5", [], "minscore"),
+        ("/v1/timeline", [("format", "xml")], "format"),
+        ("/v1/timeline", [("every", "nan")], "every"),
+        ("/v1/timeline", [("every", b"2")], "every"),
+        ("/v1/timeline?every=1", [("every", "2")], "every"),
+        ("/v1/timeline?every=1&every=2", [], "every"),
+        ("/v1/predict", [("file", b"another recording")], "file"),
+        ("/v1/predict", [("file2", b"another recording")], "file2"),
+    ],
+)
+def test_unknown_wrong_and_repeated_fields_are_refused_by_name(port, clip, path, fields, named):
+    status, answer = ask(port, path, form(clip.read_bytes(), fields=fields))
+    assert status == 422 and [problem["loc"][-1] for problem in answer["detail"]] == [named]
+
+
+def test_scripts_and_styles_have_their_media_types_whatever_the_system_says():
+    misled = "import mimetypes; [mimetypes.add_type('text/plain', end) for end in ('.js', '.css', '.html')]"
+    with serving(FROZEN, program=[sys.executable, "-c", f"{misled}; from hearabouts.cli import main; main()"]) as port:
+        for path, expected in [("/page.js", "text/javascript"), ("/page.css", "text/css"), ("/", "text/html")]:
+            with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+                connection.request("GET", path)
+                assert connection.getresponse().headers.get_content_type() == expected
+
+
+def test_a_model_at_32_khz_is_served_at_its_own_rate(tmp_path):
+    model = hearabouts.load(edited(FROZEN, tmp_path / "model", at_32_khz))
+    clip = write(tmp_path / "a.wav", sound("hiss", 2, rate=48_000), 48_000)
+    with serving(model.path) as port:
+        assert ask(port, "/v1/model")[1]["sample_rate"] == 32_000
+        answer = ask(port, "/v1/predict", form(clip.read_bytes()))[1]
+    assert (answer["end_s"], answer["scores"]) == (2, pytest.approx(model.predict(clip).scores, abs=1e-6))
+
+
 def test_health_and_description(port):
     assert ask(port, "/health") == (200, {"status": "ok"})
-    assert set(ask(port, "/openapi.json")[1]["paths"]["/v1/predict"]["post"]["responses"]) >= {"200", "413", "503"}
+    route = ask(port, "/openapi.json")[1]["paths"]["/v1/timeline"]["post"]
+    assert set(route["responses"]) >= {"200", "413", "503"}
+    assert {parameter["name"] for parameter in route["parameters"]} == {"every", "format", "min_score"}
 
 
 def test_every_client_gets_its_own_answer(port, model, tmp_path):

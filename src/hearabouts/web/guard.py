@@ -56,7 +56,7 @@ class Guard:
         if refusal := self._refusal(scope):
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
             return await response(scope, receive, send_with_headers)
-        uploads = scope["method"] == "POST"
+        uploads = 1 if scope["method"] == "POST" else 0
         self.busy += uploads
         try:
             await self.app(scope, self._limited(receive), send_with_headers)
@@ -104,7 +104,8 @@ class Guard:
                     message = await receive()
             except TimeoutError as error:
                 raise HTTPException(408, "The upload stalled.") from error
-            if (size := size + len(message.get("body", b""))) > self.limits.max_bytes:
+            size += len(message.get("body", b""))
+            if size > self.limits.max_bytes:
                 raise self._too_large()
             return message
 

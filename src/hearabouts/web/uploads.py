@@ -16,16 +16,16 @@ from hearabouts.inference.recording import Recording
 _VALUES_A_SECOND = 8 * 48_000  # denser audio uses the limit up sooner, since it costs that much more to decode
 
 
-@dataclass
+@dataclass(frozen=True)
 class Upload:
     path: Path
     name: str  # the client's name for it, which is only ever shown
     seconds: float  # as its header states
     max_seconds: float
 
-    def recording(self, every_s: float | None) -> Recording:
+    def recording(self, sample_rate: int, every_s: float | None) -> Recording:
         blocks = self._limited(native_blocks(self.path, self.name))
-        return Recording.from_blocks(blocks, self.name, every_s, read_stamp(self.path, self.name))
+        return Recording.from_blocks(blocks, self.name, sample_rate, every_s, read_stamp(self.path, self.name))
 
     def check_length(self, seconds: float) -> None:
         if seconds > self.max_seconds:
@@ -34,7 +34,8 @@ class Upload:
     def _limited(self, blocks: Iterable[Block]) -> Iterator[Block]:
         seconds = 0.0
         for block, rate in blocks:
-            self.check_length(seconds := seconds + max(len(block) / rate, block.size / _VALUES_A_SECOND))
+            seconds += max(len(block) / rate, block.size / _VALUES_A_SECOND)
+            self.check_length(seconds)
             yield block, rate
 
 

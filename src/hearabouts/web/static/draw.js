@@ -44,6 +44,12 @@ export function drawTimeline(model, segments, range) {
   drawLegend(model, segments);
 }
 
+// Labels for the top of the spectrogram and each quarter below. Its axis is the square root of the frequency.
+export function drawFrequencies(sampleRate) {
+  const [top, ...others] = [1, 0.75, 0.5, 0.25].map((height) => Number(((height ** 2 * sampleRate) / 2000).toFixed(1)));
+  $("frequencies").replaceChildren(...[`${top} kHz`, ...others].map((text) => element("span", text)));
+}
+
 function drawTicks(range) {
   const room = (70 * range.length) / Math.max($("track").clientWidth, 300);
   const step = [0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800].find((seconds) => seconds >= room) ?? 3600;
@@ -69,20 +75,20 @@ function drawLegend(model, segments) {
   $("legend").replaceChildren(...items);
 }
 
-export function drawScores(model, stretch, range) {
-  const heard = stretch.labels?.length ? stretch.labels.join(", ") : stretch.label;
-  $("answer").textContent = { ok: heard, unsure: `Unsure. Best guess: ${stretch.label}`, silent: "Silent" }[stretch.status];
-  const level = stretch.level_dbfs === null ? "" : `${stretch.level_dbfs.toFixed(0)} dBFS`;
-  const facts = [`${clock(stretch.start_s)} to ${clock(stretch.end_s)}`, stretch.time?.replace("T", " "), level];
+export function drawScores(model, prediction, range) {
+  const detected = prediction.labels?.length ? prediction.labels.join(", ") : prediction.label;
+  $("answer").textContent = { ok: detected, unsure: `Unsure. Best guess: ${prediction.label}`, silent: "Silent" }[prediction.status];
+  const level = prediction.level_dbfs === null ? "" : `${prediction.level_dbfs.toFixed(0)} dBFS`;
+  const facts = [`${clock(prediction.start_s)} to ${clock(prediction.end_s)}`, prediction.time?.replace("T", " "), level];
   $("when").textContent = facts.filter(Boolean).join(" · ");
-  place($("marker"), range, stretch.start_s, stretch.end_s);
+  place($("marker"), range, prediction.start_s, prediction.end_s);
 
   const table = $("scores");
   table.replaceChildren();
-  if (!stretch.scores.length) return;
+  if (!prediction.scores.length) return;
   table.createTHead().insertRow().append(...["class", "ensemble", ...model.members].map((name) => element("th", name)));
   const body = table.createTBody();
-  for (const [label, ...scores] of stretch.scores) {
+  for (const [label, ...scores] of prediction.scores) {
     const cells = scores.map((score) => {
       const cell = element("td", `${(100 * score).toFixed(0)} %`);
       cell.appendChild(element("i")).style.setProperty("--score", score);

@@ -1,13 +1,14 @@
 // The microphone's last seconds, as a WAV file.
 
-export async function openMicrophone(seconds) {
+export async function openMicrophone(seconds, modelRate) {
   if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only on localhost or over HTTPS.");
   // The browser's filters for speech would take out the very sounds that we classify.
   const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
   const stream = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
     throw new Error(`The microphone could not be opened: ${error.message}`);
   });
-  const context = new AudioContext();
+  const source = sourceFor(stream, modelRate);
+  const { context } = source;
   await context.audioWorklet.addModule("tap.js");
   const tap = new AudioWorkletNode(context, "tap", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
   const blocks = [];
@@ -19,7 +20,7 @@ export async function openMicrophone(seconds) {
     total += data.length;
     while (held > seconds * context.sampleRate) held -= blocks.shift().length;
   };
-  context.createMediaStreamSource(stream).connect(tap);
+  source.connect(tap);
   return {
     latest: () => ({ wav: wav(blocks, held, context.sampleRate), seconds: held / context.sampleRate, now: total / context.sampleRate }),
     close() {
@@ -27,6 +28,21 @@ export async function openMicrophone(seconds) {
       context.close();
     },
   };
+}
+
+// A browser captures at its output's rate. Where that is under the model's, as with a headset, high sounds would be lost.
+function sourceFor(stream, modelRate) {
+  const usual = new AudioContext();
+  if (usual.sampleRate >= modelRate) return usual.createMediaStreamSource(stream);
+  const faster = new AudioContext({ sampleRate: modelRate });
+  try {
+    const source = faster.createMediaStreamSource(stream);
+    usual.close();
+    return source;
+  } catch {
+    faster.close(); // some browsers connect a microphone only at their own rate
+    return usual.createMediaStreamSource(stream);
+  }
 }
 
 function wav(blocks, count, rate) {

@@ -1,17 +1,17 @@
-// The page's state: a file or the microphone, and the stretch that is shown.
+// The page's state: a file or the microphone, and the prediction that is shown.
 
 import { call, setToken, view } from "./api.js";
-import { $, drawScores, drawTimeline, place } from "./draw.js";
+import { $, drawFrequencies, drawScores, drawTimeline, place } from "./draw.js";
 import { openMicrophone } from "./microphone.js";
 
 const LIVE_SECONDS = 20;
 const LIVE_PIXELS = 50; // a second
-const STRETCH_PIXELS = 14; // at least, so that a finger can hit one
+const SEGMENT_PIXELS = 14; // at least, so that a finger can hit one
 const player = $("player");
 const canvas = $("spectrogram");
 
 let model, file, downloads, range, shown;
-let stretches = [];
+let predictions = [];
 let work = new AbortController();
 
 function say(status, error = "") {
@@ -44,8 +44,8 @@ function reveal(name, isFile, width) {
 }
 
 function show(seconds) {
-  const stretch = stretches.findLast((each) => each.start_s <= seconds + 0.001) ?? stretches[0];
-  if (stretch && stretch !== shown) drawScores(model, (shown = stretch), range);
+  const prediction = predictions.findLast((each) => each.start_s <= seconds + 0.001) ?? predictions[0];
+  if (prediction && prediction !== shown) drawScores(model, (shown = prediction), range);
   place($("playhead"), range, seconds);
 }
 
@@ -53,9 +53,9 @@ async function showFile(signal) {
   if (file.size > model.max_bytes) throw new Error(`${file.name} is larger than the limit of ${model.max_bytes / 1e6} MB.`);
   say(`Listening to ${file.name}…`);
   const result = await view(file, file.name, $("every").value, signal);
-  ({ stretches, downloads } = result);
-  range = { start: 0, length: stretches.at(-1).end_s };
-  reveal(file.name, true, STRETCH_PIXELS * stretches.length);
+  ({ predictions, downloads } = result);
+  range = { start: 0, length: predictions.at(-1).end_s };
+  reveal(file.name, true, SEGMENT_PIXELS * predictions.length);
   Object.assign(canvas, { width: result.image.width, height: result.image.height });
   canvas.getContext("2d").drawImage(result.image, 0, 0);
   drawTimeline(model, result.segments, range);
@@ -74,29 +74,29 @@ async function showLive(signal) {
   say("Opening the microphone…");
   setLive(true);
   signal.addEventListener("abort", () => setLive(false));
-  const microphone = await openMicrophone(Math.max(2, model.window_s));
+  const microphone = await openMicrophone(Math.max(2, model.window_s), model.sample_rate);
   if (signal.aborted) return microphone.close();
   signal.addEventListener("abort", microphone.close);
   Object.assign(canvas, { width: LIVE_SECONDS * LIVE_PIXELS, height: 128 });
   const pen = canvas.getContext("2d");
   const segments = [];
-  stretches = [];
+  predictions = [];
   range = { start: 0, length: LIVE_SECONDS };
   for (let before = 0; !signal.aborted; ) {
     await new Promise((resolve) => setTimeout(resolve, 800));
     const { wav, seconds, now } = microphone.latest();
     if (now === before) continue;
     const result = await view(wav, "microphone.wav", 3600, signal);
-    const stretch = { ...result.stretches[0], start_s: Math.max(before, now - seconds), end_s: now };
+    const prediction = { ...result.predictions[0], start_s: Math.max(before, now - seconds), end_s: now };
     const last = segments.at(-1);
-    if (last?.status === stretch.status && last.label === stretch.label && last.end_s === stretch.start_s) last.end_s = now;
-    else segments.push({ ...stretch });
+    if (last?.status === prediction.status && last.label === prediction.label && last.end_s === prediction.start_s) last.end_s = now;
+    else segments.push({ ...prediction });
 
     const start = Math.ceil(Math.max(0, now - LIVE_SECONDS) * LIVE_PIXELS) / LIVE_PIXELS;
     pen.drawImage(canvas, (range.start - start) * LIVE_PIXELS, 0);
     pen.drawImage(result.image, (now - seconds - start) * LIVE_PIXELS, 0, seconds * LIVE_PIXELS, canvas.height);
     range.start = start;
-    stretches = [...stretches.filter((each) => each.end_s > start), stretch];
+    predictions = [...predictions.filter((each) => each.end_s > start), prediction];
     while (segments[0].end_s <= start) segments.shift();
     segments[0].start_s = Math.max(segments[0].start_s, start);
     reveal("Microphone", false, 0);
@@ -124,8 +124,8 @@ $("track").addEventListener("click", (event) => {
   playFrom(byKeyboard ? shown.start_s : range.start + (range.length * (event.clientX - box.left)) / box.width);
 });
 $("timeline").addEventListener("keydown", (event) => {
-  const at = stretches.indexOf(shown);
-  const next = stretches[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: stretches.length - 1 }[event.key]];
+  const at = predictions.indexOf(shown);
+  const next = predictions[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: predictions.length - 1 }[event.key]];
   if (!next) return;
   event.preventDefault();
   playFrom(next.start_s, false);
@@ -179,6 +179,7 @@ async function start() {
   say("");
   $("login").hidden = true;
   $("drop").hidden = false;
+  drawFrequencies(model.sample_rate);
   $("model").textContent = `${model.name} · ${model.labels.length} classes · ${model.members.join(", ")}`;
   $("limits").textContent = `Up to ${model.max_bytes / 1e6} MB and ${model.max_seconds / 60} minutes. It is not kept.`;
 }
