@@ -138,3 +138,20 @@ def test_a_file_that_vanishes_before_the_format_1_check_is_named(frozens_data, t
     new = SeenIndex(read_card(FROZEN).seen).unseen(sounds)
     new[0].clip.path.unlink()
     assert index.unseen(sounds) == new and len(new) == 6 and str(new[0].clip.path) in caplog.text
+
+
+def test_a_model_trained_on_whole_files_has_seen_their_parts(frozen, data, tmp_path):
+    rows = [(path, path.parts[-3], 0.1, 1.4) for path in sorted(data.glob("*/*/*.wav"))]
+    result = hearabouts.evaluate(frozen, write_table(tmp_path / "parts.csv", [HEAD, *rows]))
+    scored, held_back = ({each.clip.path for each in own.scored.sounds} for own in (result, frozen.evaluation))
+    assert scored == held_back and result.left_out["seen"] == len(rows) - len(held_back)
+
+
+def test_a_model_trained_on_the_clips_of_predict_has_seen_their_recordings(frozen_recipe, tmp_path, run):
+    recordings = whole_files(tmp_path / "recordings", 900, 4, 44_100)
+    assert run("predict", FROZEN, recordings, "--every", 1, "--clips", tmp_path / "clips")[0] == 0
+    settings = ["members=two", "faster_forms=false", "test_share=0"]
+    model = hearabouts.train(tmp_path / "clips", tmp_path / "model", frozen_recipe, settings=settings, report=False)
+    for data in (recordings, parts_of(recordings)):
+        with pytest.raises(hearabouts.HearaboutsError, match="trained or selected on all 12 clips"):
+            hearabouts.evaluate(model, data)
