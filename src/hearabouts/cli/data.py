@@ -25,13 +25,13 @@ def inspect(data: Path | list[Path], columns: tuple[str, ...], as_json: bool) ->
 @click.command()
 @click.argument("name", required=False)
 @click.argument("folder", type=PATH, default=".", metavar="[DIR]")
-@click.option("--mirror", metavar="URL", help="Take the archives from this web folder. Default: HEARABOUTS_MIRROR.")
+@click.option("--mirror", metavar="URL", help="Take the files from this web folder. Default: HEARABOUTS_MIRROR.")
 def download(name: str | None, folder: Path, mirror: str | None) -> None:
-    """Download a public data set into DIR/NAME. Without NAME, list them.
+    """Download a public data set, or the ready model `tagger`, into DIR/NAME. Without NAME, list them.
 
     After an interruption, the same command goes on where it stopped.
     """
-    from hearabouts.data.download.sources import listing
+    from hearabouts.downloading import listing
 
     if name is None:
         options.note_no_effect("mirror", "without a NAME to download")

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from hearabouts.storage import as_path
-
 
 def files_read(
     data: Path | list[Path], columns: Iterable[str], recipe: str | None = None, others: Iterable[Path] = ()
 ) -> Iterator[Path]:
     """A generator, so that the data set is read only if an output exists and must be compared with it."""
     from hearabouts.data.formats.layouts import read_dataset
+    from hearabouts.storage import as_path
 
     if recipe:
         yield as_path(recipe)

@@ -9,7 +9,6 @@ import click
 from click.core import ParameterSource
 
 from hearabouts.progress import log
-from hearabouts.storage import as_path
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -18,6 +17,8 @@ class _UserPath(click.Path):
     """A shell leaves `~` as it is in quotes and after `=`."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from hearabouts.storage import as_path
+
         return super().convert(as_path(value), param, ctx)
 
 

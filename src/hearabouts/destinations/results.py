@@ -22,7 +22,8 @@ def writing_result(path: Path, inputs: Iterable[Path] = (), overwrite: bool = Fa
         return
     with replacing(real_path(path)) as temporary:
         yield temporary
-        check_results([path], inputs, overwrite)
+        if path.exists():  # it may have been made or edited during the work
+            check_results([path], inputs, overwrite)
         record(path, temporary)
 
 
