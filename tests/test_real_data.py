@@ -10,7 +10,7 @@ from sounds import ONE_MEMBER, sound, write, write_table
 import hearabouts
 from hearabouts.data.cache import Sound, decode_clips
 from hearabouts.data.clips import Clip
-from hearabouts.data.formats import audioset
+from hearabouts.data.formats.public import audioset
 from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.data.splits import split_off_test, split_off_validation
 from hearabouts.evaluation.results import Scored, measure

@@ -25,6 +25,7 @@ from hearabouts.audio.windows import trim_silence
 from hearabouts.caches import Cache
 from hearabouts.data.clips import Clip
 from hearabouts.data.fingerprints import AudioHash, Excerpt, identities_of
+from hearabouts.data.overruns import check_overruns
 from hearabouts.data.sounds import Sound
 from hearabouts.errors import AudioError
 from hearabouts.machine import cpu_count, map_ahead
@@ -35,22 +36,27 @@ _VERSION = 2
 _LENGTH_BYTES = 4
 _SHORTEST_GAP_S = 0.05
 
+_Result = Sound | AudioError | None  # None for a segment that starts after the end of its recording
+
 
 @dataclass(frozen=True)
 class Decoded:
     sounds: list[Sound]
     silent: list[Clip]
     unreadable: list[str]  # a sentence for each file or clip that cannot be used
-    notes: list[str]  # what the decoder said of files that it could read
+    notes: list[str]  # on files that could be read, and on segments that their file is too short for
 
 
 def decode_clips(clips: Sequence[Clip], sample_rate: int = DEFAULT_RATE) -> Decoded:
-    """Decode what is not in the cache yet, in parallel, each file in one pass."""
+    """Decode what is not in the cache yet, in parallel, each file in one pass.
+
+    It is an error if most segments of a table end long after their recordings.
+    """
     cache = Cache("audio")
     by_file: dict[Path, list[Clip]] = defaultdict(list)
     for clip in clips:
         by_file[clip.path].append(clip)
-    results: dict[Clip, Sound | str] = {}
+    results: dict[Clip, _Result] = {}
     notes: list[str] = []
     with ThreadPoolExecutor(cpu_count()) as pool, Progress("Decoding", len(by_file)) as progress:
         loaded = map_ahead(pool, lambda own: _load(own, sample_rate, cache.folder), by_file.values(), 4 * cpu_count())
@@ -60,15 +66,18 @@ def decode_clips(clips: Sequence[Clip], sample_rate: int = DEFAULT_RATE) -> Deco
             progress.advance()
     cache.forget_unused()
     ordered = [results[clip] for clip in clips]
+    sounds = [result for result in ordered if isinstance(result, Sound)]
+    too_late = [clip for clip, result in zip(clips, ordered, strict=True) if result is None]
+    errors = dict.fromkeys(str(result) for result in ordered if isinstance(result, AudioError))
     return Decoded(
-        sounds=[result for result in ordered if isinstance(result, Sound) and result.size],
-        silent=[result.clip for result in ordered if isinstance(result, Sound) and not result.size],
-        unreadable=list(dict.fromkeys(result for result in ordered if isinstance(result, str))),
-        notes=list(dict.fromkeys(notes)),
+        sounds=[sound for sound in sounds if sound.size],
+        silent=[sound.clip for sound in sounds if not sound.size],
+        unreadable=[*errors, *(f"{clip}: the file ends before that" for clip in too_late)],
+        notes=[*check_overruns(sounds, too_late), *dict.fromkeys(notes)],
     )
 
 
-def _load(clips: list[Clip], rate: int, folder: Path) -> tuple[dict[Clip, Sound | str], list[str]]:
+def _load(clips: list[Clip], rate: int, folder: Path) -> tuple[dict[Clip, _Result], list[str]]:
     """For the clips of one file: each one's sound or what is wrong with it, and the decoder's notes."""
     path = clips[0].path
     name = f"{clips[0].origin}: {clips[0].name}" if clips[0].origin else str(path)
@@ -79,8 +88,8 @@ def _load(clips: list[Clip], rate: int, folder: Path) -> tuple[dict[Clip, Sound 
         try:
             headers |= _decode(path, name, missing, rate)
         except AudioError as error:
-            return dict.fromkeys(clips, str(error)), []
-    results: dict[Clip, Sound | str] = {}
+            return dict.fromkeys(clips, AudioError(str(error))), []
+    results: dict[Clip, _Result] = {}
     notes = []
     for clip, file in files.items():
         if header := headers[file]:
@@ -88,7 +97,7 @@ def _load(clips: list[Clip], rate: int, folder: Path) -> tuple[dict[Clip, Sound 
             results[clip] = Sound(clip, file, rate, sources=sources, **header["sound"])
             notes += [f"{name}: {note}" for note in header["notes"]]
         else:
-            results[clip] = f"{clip}: the file ends before that"
+            results[clip] = None
     return results, notes
 
 

@@ -1,26 +1,26 @@
 """Labelled clips, whatever layout they came from."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.labelling import Labelling
-from hearabouts.text import label_key
+from hearabouts.text import counted, label_key
 
-MAX_CLASSES = 20_000
+_MOST_NAMED = 10
 
 Part = Literal["", "train", "validation", "test", "unused"]
 PARTS: dict[str, Part] = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "val", "valid", "dev"], "validation"),
+    **dict.fromkeys(["validation", "validate", "val", "valid", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "eval", "evaluate", "evaluation"], "test"),
     "unused": "unused",
 }
@@ -40,21 +40,56 @@ class Clip:
     channel: int | None = None  # counted from 1; None mixes all channels
     band_hz: tuple[float, float] | None = None  # the frequencies that its annotation marks
     origin: str = ""  # the table and row that named it
+    source: Path | None = None  # the table, or the folder of label files, that gave its span
+    overlapping: tuple[str, ...] = ()  # those of its labels that it has only from other segments that cover it
 
     def __str__(self) -> str:
         span = f" ({self.span[0]:g} to {self.span[1]:g} s)" if self.span else ""
         return f"{self.origin}: {self.name}{span}" if self.origin else f"{self.path}{span}"
 
 
-@dataclass
+class Omission(NamedTuple):
+    """Something of the user's that is not used."""
+
+    what: str  # a noun in the singular
+    reason: str
+    name: str
+
+
+class ColumnUse(NamedTuple):
+    """How the columns of a table were read."""
+
+    table: Path
+    headings: dict[str, str]  # by role
+    unused: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Dataset:
-    source: Path
+    source: Path  # the first, if there are several
     layout: str
     clips: list[Clip]
     multi_label: bool = False
     notes: list[str] = field(default_factory=list)
     vocabulary: list[str] = field(default_factory=list)  # all labels in order, where the data set lists them
-    label_files: list[Path] = field(default_factory=list)  # the tables and annotation files that were read
+    label_files: list[Path] = field(default_factory=list)  # all tables and label files, also those not used
+    omissions: list[Omission] = field(default_factory=list)  # `read_dataset` sums these up in the notes
+    columns: list[ColumnUse] = field(default_factory=list)
+    further_sources: tuple[Path, ...] = ()
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return self.source, *self.further_sources
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(str, self.sources))
+
+    def as_part(self, part: Part) -> "Dataset":
+        return replace(self, clips=[replace(clip, part=part) for clip in self.clips])
+
+    def with_notes(self, *notes: str) -> "Dataset":
+        return replace(self, notes=[*self.notes, *notes])
 
     @property
     def files(self) -> list[Path]:
@@ -81,26 +116,15 @@ def labels_of(clips: Sequence[Clip]) -> list[str]:
     return sorted({label for clip in clips for label in clip.labels})
 
 
-def unify_labels(dataset: Dataset) -> None:
-    """Make one class of labels that differ only in letter case or spacing, spelt the commonest way."""
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for label, count in Counter(label for clip in dataset.clips for label in clip.labels).items():
-        spellings[label_key(label)][label] = count
-    if len(spellings) > MAX_CLASSES:
-        raise HearaboutsError(
-            f"{dataset.source} has {len(spellings):,} classes, more than the limit of {MAX_CLASSES:,}. "
-            "Is the label column the right one?"
-        )
-    chosen: dict[str, str] = {}
-    for counts in spellings.values():
-        best = " ".join(max(counts, key=lambda label: (counts[label], label == label.strip(), label)).split())
-        chosen |= dict.fromkeys(counts, best)
-        if len(counts) > 1:
-            dataset.notes.append(f"The labels {some(map(repr, sorted(counts)))} are taken as one class, '{best}'.")
-    if any(label != best for label, best in chosen.items()):
-        dataset.clips = [
-            replace(clip, labels=tuple(dict.fromkeys(chosen[label] for label in clip.labels))) for clip in dataset.clips
-        ]
+def describe_omissions(omissions: Iterable[Omission]) -> list[str]:
+    """A sentence for each kind, with its count and the first names."""
+    names: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for omission in omissions:
+        names[omission.what, omission.reason].append(omission.name)
+    return [
+        f"{counted(len(own), what)} left out ({reason}): {some(own, _MOST_NAMED)}."
+        for (what, reason), own in names.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -120,7 +144,9 @@ class Classes:
         for row, clip in enumerate(clips):
             for label in clip.labels:
                 if columns[label] is None:
-                    raise HearaboutsError(f"{clip}: the model has no label '{label}'. It knows {some(self.labels, 12)}.")
+                    raise HearaboutsError(
+                        f"{clip}: the model has no label '{label}'. It knows {some(self.labels, 12)}."
+                    )
                 truth[row, columns[label]] = True
         return truth
 

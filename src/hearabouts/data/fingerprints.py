@@ -77,7 +77,9 @@ class Coverage:
 
     def spans_within(self, whole: Excerpt) -> list[tuple[float, float]]:
         """The covered (start_s, end_s) spans of an excerpt, counted from its start."""
-        inside = (p for p in self._parts.get(whole.recording, []) if p.end_s > whole.start_s and p.start_s < whole.end_s)
+        inside = (
+            p for p in self._parts.get(whole.recording, []) if p.end_s > whole.start_s and p.start_s < whole.end_s
+        )
         return [(max(0.0, part.start_s - whole.start_s), part.end_s - whole.start_s) for part in inside]
 
 

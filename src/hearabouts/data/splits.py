@@ -59,7 +59,7 @@ def own_test_clips(dataset: Dataset, test_fold: int | str | None) -> tuple[set[C
         clips = {clip for clip in dataset.clips if clip.fold == fold}
         if not clips or not fold:
             known = f"Its folds are {some(fold_names(dataset), 12)}" if dataset.has_folds else "It has no fold column"
-            raise HearaboutsError(f"{dataset.source} has no fold {test_fold}. {known}.")
+            raise HearaboutsError(f"{dataset.name} has no fold {test_fold}. {known}.")
         return clips, SplitMethod("fold", f"fold {fold} of the data")
     if dataset.has_test_part:
         return {clip for clip in dataset.clips if clip.part == "test"}, OFFICIAL
@@ -112,8 +112,8 @@ def split_with_test(sounds: Sequence[Sound], test: Sequence[Sound], method: Spli
     groups, recordings = {sound.clip.group for sound in split.train} - {""}, coverage_of(split.train)
     related = [sound for sound in test if sound.clip.group in groups or recordings.shares_recording(sound.excerpts)]
     if len(related) > NOTABLE_FRACTION * len(test):
-        text = f"{len(related)} test clips share a group or recording with training clips, so the result may be optimistic."
-        split = split.with_caveat(Caveat(text, optimistic=True))
+        shared = f"{len(related)} test clips share a group or recording with training clips"
+        split = split.with_caveat(Caveat(f"{shared}, so the result may be optimistic.", optimistic=True))
     return split
 
 

@@ -1,160 +1,119 @@
-"""Recognising what kind of data a path holds."""
+"""Recognising what kind of data a path holds, and reading it."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hearabouts.audio.clock import read_stamp
-from hearabouts.audio.files import is_audio, is_clutter, walk
-from hearabouts.data.clips import PARTS, Clip, Dataset, Part, labels_of, unify_labels
-from hearabouts.data.formats import audioset
-from hearabouts.data.formats.annotations import label_format, read_annotations
-from hearabouts.data.formats.sheets import read_sheet
-from hearabouts.data.formats.tables import COLUMNS, read_table
-from hearabouts.errors import HearaboutsError, some
-from hearabouts.storage import as_path
-from hearabouts.text import label_key
+from hearabouts.audio.files import is_audio, is_clutter, unsupported_reason
+from hearabouts.data.clips import Dataset, describe_omissions
+from hearabouts.data.formats.annotations import Kind, kind_of, kind_of_sheet, namesakes
+from hearabouts.data.formats.columns import Columns, Named, parse_columns
+from hearabouts.data.formats.folders import NoLabelsError, read_folder, read_label_file
+from hearabouts.data.formats.headings import heading_key, is_raven
+from hearabouts.data.formats.public import (
+    audioset,
+    birdclef,
+    desed,
+    esc50,
+    fsd50k,
+    kaleidoscope,
+    tau,
+    tut,
+    urbansound8k,
+)
+from hearabouts.data.formats.sheets import WORKBOOKS
+from hearabouts.data.formats.source import Source
+from hearabouts.data.formats.tables import read_table, scopes_around
+from hearabouts.data.joining import join, with_whole_vocabulary
+from hearabouts.data.overlaps import share_labels
+from hearabouts.data.recorder_days import group_by_day, recorder_days
+from hearabouts.data.spellings import unify_spellings
+from hearabouts.errors import HearaboutsError, UsageError, some
+from hearabouts.storage import PathLike, as_path
 
-_KNOWN_TABLES = ("meta/esc50.csv", "metadata/UrbanSound8K.csv", "UrbanSound8K.csv", "esc50.csv", "meta.csv")
-_FEWEST_DAYS = 3  # a class needs a group each to train, validate and test on
-
-
-PathLike = str | os.PathLike[str]
-Columns = Mapping[str, str] | Iterable[str]
+# Each gives None for data of another kind. To add a layout, write its module in `public/` and list it here.
+LAYOUTS: tuple[Callable[[Source], Dataset | None], ...] = (
+    audioset.read,
+    urbansound8k.read,
+    esc50.read,
+    tut.read,
+    tau.read,
+    fsd50k.read,
+    desed.read,
+    birdclef.read,
+    kaleidoscope.read,
+)
 
 
 def read_dataset(data: PathLike | Sequence[PathLike], columns: Columns = ()) -> Dataset:
-    """Read class folders, annotated recordings, a table, or the root of a known data set."""
-    if not isinstance(data, str | os.PathLike):
-        (data,) = data
-    path = as_path(data)
-    if not path.exists():
-        raise HearaboutsError(f"There is no file or folder {path}.")
+    """Read one source or several: class folders, annotated recordings, a table, or the root of a public data set.
+
+    `columns` says which column of a table has which role, as {"label": "species"} or ["label=species"].
+    """
+    named = parse_columns(columns)
+    dataset = join([_read_source(Source(path, named)) for path in paths_of(data)])
+    _check_named(dataset, named)
+    dataset = dataset.with_notes(*describe_omissions(dataset.omissions))
+    dataset = with_whole_vocabulary(share_labels(unify_spellings(dataset)))
+    return group_by_day(dataset, recorder_days(clip.path for clip in dataset.clips if not clip.group))
+
+
+def paths_of(data: PathLike | Sequence[PathLike]) -> list[Path]:
+    paths = [as_path(data)] if isinstance(data, str | os.PathLike) else list(map(as_path, data))
+    if not paths:
+        raise UsageError("No data is given. Name a folder or a table.")
+    if missing := [path for path in paths if not path.exists()]:
+        raise HearaboutsError(f"There is no file or folder {some(missing)}.")
+    return list(dict.fromkeys(paths))
+
+
+def _read_source(source: Source) -> Dataset:
+    path, named = source.path, source.named
     if path.is_dir():
-        dataset = _read_known(path) or _read_folders(path)
-    elif path.name in audioset.LISTS:
-        dataset = audioset.read_audioset(path.parent, [path])
+        dataset = _read_public(source) or read_folder(path, named, lambda table: _read_table(Source(table, named)))
+    elif reason := unsupported_reason(path):
+        raise HearaboutsError(f"{path} cannot be read: {reason}.")
     elif is_audio(path):
-        raise HearaboutsError(f"{path} is one recording. Give a folder of class folders, or a table of clips.")
-    elif label_format(path):
-        raise HearaboutsError(f"{path} is an Audacity or Raven label file. Give the folder with it and its recordings.")
+        raise NoLabelsError(f"{path} is one recording. Give a folder of class folders, or a table of clips.")
+    elif path.suffix.lower() not in WORKBOOKS and kind_of(path, named) is Kind.TRACK:
+        dataset = read_label_file(path, Kind.TRACK, named)
+    elif kind_of_sheet(source.sheet, named) is Kind.SELECTIONS and _is_label_file(source):
+        dataset = read_label_file(path, Kind.SELECTIONS, named)
     else:
-        dataset = _read_with_lists(path)
+        dataset = _read_table(source)
     if not dataset.clips:
-        raise HearaboutsError(f"{path} lists no clips.")
-    unify_labels(dataset)
-    _group_by_recorder_day(dataset)
+        raise HearaboutsError(" ".join([f"{path} lists no clips.", *describe_omissions(dataset.omissions)]))
     return dataset
 
 
-def _read_known(root: Path) -> Dataset | None:
-    for folder in (root, root / "metadata", root / "meta"):
-        if lists := [folder / name for name in audioset.LISTS if (folder / name).is_file()]:
-            return audioset.read_audioset(root, lists)
-    for name in _KNOWN_TABLES:
-        if (root / name).is_file():
-            return _read_with_lists(root / name)
-    inside = [entry for entry in root.iterdir() if entry.is_dir() and not is_clutter(entry.name)]
-    # The folder that an archive was unpacked in.
-    return _read_known(inside[0]) if len(inside) == 1 and not inside[0].is_symlink() else None
+def _is_label_file(source: Source) -> bool:
+    """Whether a table of segments is Raven's, or is named after its recording."""
+    sheet = source.sheet
+    if is_raven(sheet.headings):
+        return sheet.has("Begin Path") or sheet.has("Begin File") or "file" not in sheet.roles
+    return any(namesakes(source.path, recordings)[0] for recordings in scopes_around(source.path.parent))
 
 
-def _read_with_lists(table: Path) -> Dataset:
-    """A table, split by TAU's official lists if it is their meta.csv. Clips in neither list are unused."""
-    setup = table.parent / "evaluation_setup"
-    if table.name != "meta.csv" or not (setup / "fold1_train.csv").is_file():
-        return read_table(table)
-    test = next((setup / n for n in ("fold1_evaluate.csv", "fold1_test.csv") if (setup / n).is_file()), None)
-    if test is None:
-        raise HearaboutsError(f"{setup} has fold1_train.csv, but its test list fold1_evaluate.csv is missing.")
-
-    def names(path: Path) -> frozenset[str]:
-        return frozenset(row["file"].strip() for _, row in read_sheet(path, COLUMNS, ["file"]).rows)
-
-    everything, training, testing = names(table), names(setup / "fold1_train.csv"), names(test)
-    if strangers := (training | testing) - everything:
-        raise HearaboutsError(f"The lists in {setup} name clips that {table} lacks: {some(sorted(strangers))}.")
-    parts: dict[str, Part] = {**dict.fromkeys(training, "train"), **dict.fromkeys(testing, "test")}
-    dataset = read_table(table, optional=everything - parts.keys())
-    dataset.clips = [replace(clip, part=parts.get(clip.name, "unused")) for clip in dataset.clips]
-    dataset.label_files += [setup / "fold1_train.csv", test]
-    return dataset
+def _read_table(source: Source) -> Dataset:
+    return _read_public(source) or read_table(source.sheet, source.named)
 
 
-def _read_folders(root: Path) -> Dataset:
-    files = list(walk(root))
-    recordings = [path for path in files if is_audio(path)]
-    if not recordings:
-        raise HearaboutsError(f"No audio files in {root}.")
-    notes: list[str] = []
-    stretches = read_annotations(files, notes)
-    annotated = {clip.path for clip in stretches}
-    tops = {path.relative_to(root).parts[0].casefold() for path in recordings if path.parent != root}
-    is_split = len({PARTS[top] for top in tops if top in PARTS}) > 1
-
-    def place(path: Path) -> tuple[Part, tuple[str, ...]]:
-        folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else ()
-        if not is_split or not folders:
-            return "", folders
-        part = PARTS.get(folders[0].casefold())
-        return (part, folders[1:]) if part else ("unused", ())  # a folder beside train/ and test/ is no class
-
-    clips = []
-    for path in recordings:
-        part, folders = place(path)
-        if folders and path not in annotated:
-            # Subfolders of one name are one group in all classes: the same site or day shares its background.
-            group = label_key(folders[1]) if folders[1:] else ""
-            clips.append(Clip(path, str(path.relative_to(root)), (folders[0],), group=group, part=part))
-    if stretches and not {*map(label_key, labels_of(clips))} & {*map(label_key, labels_of(stretches))}:
-        with_labels = {place(path)[1][:1] for path in annotated}
-        if len(clips) > len(annotated) and 2 * len(with_labels) <= len(labels_of(clips)):
-            raise HearaboutsError(
-                f"It is unclear whether the folders in {root} are classes: {stretches[0].origin} gives other labels. "
-                "Move either the label files, or the recordings that have none, somewhere else."
-            )
-        clips = []  # the folders are sites or days, not classes
-    clips += (replace(clip, part=place(clip.path)[0]) for clip in stretches)
-    tables = [path for path in files if path.parent == root and path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
-    if tables and len(labels_of(clips)) < 2:
-        raise HearaboutsError(f"{root} has no class folders. If {tables[0]} holds the labels, give that table instead.")
-    if not clips:
-        raise HearaboutsError(
-            f"The recordings in {root} have no labels. Put them in a folder for each class, list them in a table "
-            "with the columns file and label, or save Audacity or Raven labels beside them."
-        )
-    labelled = {clip.path for clip in clips}
-    if unlabelled := [path for path in recordings if path not in labelled]:
-        notes.append(f"{len(unlabelled)} recordings have no label and are left out: {some(unlabelled, 3)}.")
-    layout = "annotated recordings" if stretches else "class folders"
-    label_files = [path for path in files if path.suffix.lower() == ".txt" and path.is_file() and label_format(path)]
-    return Dataset(root, layout, clips, notes=notes, label_files=label_files)
+def _read_public(source: Source) -> Dataset | None:
+    for read in LAYOUTS:
+        if dataset := read(source):
+            return dataset
+    if not source.path.is_dir():
+        return None
+    inside = [entry for entry in source.path.iterdir() if entry.is_dir() and not is_clutter(entry.name)]
+    if len(inside) != 1 or inside[0].is_symlink():
+        return None
+    return _read_public(Source(inside[0], source.named))  # the folder that an archive was unpacked in
 
 
-def recorder_days(paths: Iterable[Path]) -> dict[Path, str]:
-    """The recorder and the date of those files that have a time stamp."""
-    stamps = ((path, read_stamp(path)) for path in set(paths) if os.access(path, os.R_OK))
-    return {path: f"{stamp.recorder} {stamp.start.date()}".strip() for path, stamp in stamps if stamp}
-
-
-def _group_by_recorder_day(dataset: Dataset) -> None:
-    """Clips from one recorder on one day share a background, so they are a group where the user gave none."""
-    days = recorder_days(clip.path for clip in dataset.clips if not clip.group)
-    if not days:
-        return
-    dataset.clips = [replace(clip, day=days.get(clip.path, "")) for clip in dataset.clips]
-    clips = [replace(clip, group=clip.group or clip.day) for clip in dataset.clips]
-    groups: dict[str, set[object]] = defaultdict(set)
-    files: dict[str, set[object]] = defaultdict(set)
-    for clip, before in zip(clips, dataset.clips, strict=True):
-        for label in clip.labels:
-            groups[label].add(clip.group or clip.path)
-            files[label].add(before.group or clip.path)
-    starved = [label for label in groups if len(groups[label]) < min(_FEWEST_DAYS, len(files[label]))]
-    if 2 * len(starved) >= len(groups):
-        dataset.notes.append("There are too few recorders and days to split by, so time stamps give no groups.")
-    else:
-        dataset.clips = clips
-        dataset.notes.append("Clips from one recorder on one day are a group.")
+def _check_named(dataset: Dataset, named: Named) -> None:
+    used = {(role, heading_key(heading)) for use in dataset.columns for role, heading in use.headings.items()}
+    for role, heading in named.items():
+        if heading and (role, heading_key(heading)) not in used:
+            known = dict.fromkeys(name for use in dataset.columns for name in (*use.headings.values(), *use.unused))
+            there = f"The columns are: {some(known, 20)}." if known else "No table is read."
+            raise UsageError(f"{dataset.name} has no column '{heading}' to take as the {role}. {there}")

@@ -8,9 +8,10 @@ from pathlib import Path
 from hearabouts.audio.files import is_audio, walk
 from hearabouts.data.clips import Clip, Dataset, Part
 from hearabouts.data.formats.sheets import read_sheet, read_text
+from hearabouts.data.formats.source import Source
 from hearabouts.errors import HearaboutsError
 
-LISTS: dict[str, Part] = {
+_LISTS: dict[str, Part] = {
     "balanced_train_segments.csv": "train",
     "unbalanced_train_segments.csv": "train",
     "eval_segments.csv": "test",
@@ -31,8 +32,8 @@ def read_vocabulary(folder: Path) -> dict[str, str]:
     """Display names by machine id, in AudioSet's order."""
     if not (folder / _VOCABULARY).is_file():
         raise HearaboutsError(f"{folder} has AudioSet's segment lists, but not its {_VOCABULARY}. Put it beside them.")
-    sheet = read_sheet(folder / _VOCABULARY, {"mid": ["mid"], "display_name": ["displayname"]}, ["mid", "display_name"])
-    return {row["mid"].strip(): row["display_name"].strip() for _, row in sheet.rows}
+    headings = ("mid", "display_name")
+    return {row[0]: row[1] for row in read_sheet(folder / _VOCABULARY, headings).cells(*headings)}
 
 
 def read_segments(path: Path, vocabulary: dict[str, str]) -> list[Segment]:
@@ -50,25 +51,43 @@ def read_segments(path: Path, vocabulary: dict[str, str]) -> list[Segment]:
     return segments
 
 
-def read_audioset(root: Path, lists: list[Path]) -> Dataset:
+def read(source: Source) -> Dataset | None:
+    path = source.path
+    if not path.is_dir():
+        return _match_clips(path.parent, [path]) if path.name in _LISTS else None
+    for folder in (path, path / "metadata", path / "meta"):
+        if lists := [folder / name for name in _LISTS if (folder / name).is_file()]:
+            return _match_clips(path, lists)
+    return None
+
+
+def _match_clips(root: Path, lists: list[Path]) -> Dataset:
     vocabulary = read_vocabulary(lists[0].parent)
     files = {match[1]: path for path in walk(root) if is_audio(path) and (match := _CLIP_NAME.fullmatch(path.stem))}
-    dataset = Dataset(root, "AudioSet", [], multi_label=True, vocabulary=list(vocabulary.values()))
-    dataset.label_files = [*lists, lists[0].parent / _VOCABULARY]
+    clips: list[Clip] = []
+    notes = []
     for path in lists:
         segments = read_segments(path, vocabulary)
         present = [(segment, files[segment.video]) for segment in segments if segment.video in files]
-        dataset.clips += (
-            Clip(file, file.name, s.labels, group=s.video, part=LISTS[path.name], origin=f"{path}, row {s.row}")
+        clips += (
+            Clip(file, file.name, s.labels, group=s.video, part=_LISTS[path.name], origin=f"{path}, row {s.row}")
             for s, file in present
         )
-        dataset.notes.append(
+        notes.append(
             f"{path.name}: {len(present):,} of {len(segments):,} segments have audio, "
             f"{len(segments) - len(present):,} are missing."
         )
-    if not dataset.clips:
+    if not clips:
         raise HearaboutsError(
-            f"No audio below {root} matches AudioSet's lists of {len(vocabulary)} labels. {' '.join(dataset.notes)} "
+            f"No audio below {root} matches AudioSet's lists of {len(vocabulary)} labels. {' '.join(notes)} "
             "Name clips by their video: <id>.flac, Y<id>.wav or Y<id>_30.000_40.000.wav."
         )
-    return dataset
+    return Dataset(
+        root,
+        "AudioSet",
+        clips,
+        multi_label=True,
+        notes=notes,
+        vocabulary=list(vocabulary.values()),
+        label_files=[*lists, lists[0].parent / _VOCABULARY],
+    )

@@ -1,0 +1,86 @@
+"""Several labels in one cell. The same rules hold in a table, a label file and a folder's name."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from hearabouts.errors import HearaboutsError, some
+from hearabouts.text import label_key
+
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_QUOTED_ITEMS = re.compile(rf"\s*(?:{_QUOTED}\s*,?\s*)+")
+_BRACKETS = re.compile(r"\[(.*)\]|c?\((.*)\)|\{(.*)\}", re.DOTALL)
+_NO_ANSWER = re.compile(r"\s*(\(silent\)|\(unsure: .*\))\s*")
+
+
+@dataclass(frozen=True)
+class LabelCells:
+    labels: Mapping[str, tuple[str, ...]]  # for each different cell
+    are_lists: bool  # if so, an empty cell says that a clip has none of the labels
+    notes: tuple[str, ...]
+
+    def labels_in(self, cells: Sequence[str]) -> tuple[str, ...]:
+        if len(cells) == 1:
+            return self.labels[cells[0]]
+        return tuple(dict.fromkeys(label for cell in cells for label in self.labels[cell]))
+
+
+def is_no_answer(cell: str) -> bool:
+    """Whether this is what `predict` writes in place of a label."""
+    return _NO_ANSWER.fullmatch(cell) is not None
+
+
+def read_cells(origins: Mapping[str, str], plural: bool = False) -> LabelCells:
+    """Read all the cells of a source together. `origins` tells where each is first found.
+
+    A comma can be part of a label ("Male speech, man speaking"). It separates under a `plural` heading that has no
+    other separator, or where the parts also stand alone in other cells.
+    """
+    lists = {cell: items for cell, where in origins.items() if (items := _list_items(cell.strip(), where)) is not None}
+    parts = {cell: re.split("[;|]", cell) for cell in origins if cell not in lists}
+    has_separator = any(len(own) > 1 for own in parts.values())
+    alone = {label_key(label) for own in (*parts.values(), *lists.values()) for label in own} | {""}
+    with_comma = sorted({label for own in parts.values() for label in own if "," in label})
+    commas_separate = any(_stand_alone(label.split(","), alone) for label in with_comma)
+    if commas_separate or (plural and not has_separator):
+        parts = {cell: re.split("[;|,]", cell) for cell in parts}
+        with_comma = []
+    are_lists = bool(lists) or has_separator or commas_separate or plural
+    labels = {
+        cell: tuple(dict.fromkeys(label.strip() if are_lists else label for label in own if label.strip()))
+        for cell, own in (parts | lists).items()
+    }
+    note = f"Despite its comma, each of these is one class: {some(map(repr, with_comma))}. Write several labels as a;b."
+    return LabelCells(labels, are_lists, (note,) if with_comma else ())
+
+
+def _stand_alone(parts: Iterable[str], alone: set[str]) -> bool:
+    return all(label_key(part) in alone for part in parts)
+
+
+def _list_items(cell: str, where: str) -> list[str] | None:
+    """The items of a list as Python, NumPy, R or JSON write it. None for any other text."""
+    brackets = _BRACKETS.fullmatch(cell)
+    if brackets is None:
+        return None
+    inside = brackets[brackets.lastindex or 0]
+    inside = re.sub(rf"np\.\w+\(({_QUOTED}|\d+)\)", r"\1", inside)  # how NumPy's scalars print within a list
+    if _QUOTED_ITEMS.fullmatch(inside):
+        return [_unquote(item) for item in re.findall(_QUOTED, inside)]
+    if not inside.strip():
+        return []
+    if re.match(r"""\s*([\[{("']|\d+\s*:)""", inside) and not cell.startswith("("):
+        raise HearaboutsError(f"{where}: {cell[:60]} is not a plain list of labels. Write several labels as a;b.")
+    is_bare_list = not cell.endswith(")") and not re.search(r"[\[\]{}]", inside)
+    return re.split("[,;|]", inside) if is_bare_list else None
+
+
+def _unquote(item: str) -> str:
+    if "\\" not in item:
+        return item[1:-1]
+    try:
+        return json.loads(item) if item.startswith('"') else ast.literal_eval(item)
+    except (ValueError, SyntaxError):  # a backslash that escapes nothing
+        return item[1:-1]

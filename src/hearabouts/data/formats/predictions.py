@@ -1,0 +1,49 @@
+"""Telling a model's answers from labels that people gave."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from hearabouts.data.clips import ColumnUse, Omission
+from hearabouts.data.formats.annotations import PREDICTED
+from hearabouts.data.formats.headings import heading_key
+from hearabouts.data.formats.sheets import read_sheet
+from hearabouts.errors import HearaboutsError
+from hearabouts.storage import digest
+
+CLIP_INDEX = "clips.csv"  # what `predict --clips` writes beside its class folders
+_BIRDNET_NAME = re.compile(r"(?i)\.BirdNET\.|^BirdNET_")
+
+
+def as_prediction(path: Path) -> Omission | None:
+    """Why a file is left out, if its name says that a model wrote it."""
+    if PREDICTED in path.name:
+        mark = ".hearabouts"
+    elif _BIRDNET_NAME.search(path.name):
+        mark = "BirdNET"
+    else:
+        return None
+    reason = f"predictions are not labels; once you have checked one, take '{mark}' out of its name"
+    return Omission("result file", reason, str(path))
+
+
+def has_birdnet_columns(use: ColumnUse) -> bool:
+    keys = set(map(heading_key, (*use.headings.values(), *use.unused)))
+    return "confidence" in keys and not keys.isdisjoint({"commonname", "speciescode"})
+
+
+def indexed_labels(index: Path) -> dict[Path, str] | None:
+    """Each clip's label in the table that `predict --clips` wrote. None for any other table."""
+    with suppress(HearaboutsError):
+        rows = read_sheet(index).cells("file", "label", "labelled_by")
+        return {index.parent / file: label for file, label, _ in rows}
+    return None
+
+
+def renamed_folders(labels: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From pairs of a folder and a label: the labels whose folder needed another name, as cafe/restaurant does.
+
+    Such a folder ends in its label's digest, so a row that the user has corrected cannot rename a whole class.
+    """
+    return {folder: label for folder, label in set(labels) if folder.endswith(f"-{digest(label)[:6]}")}
