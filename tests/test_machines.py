@@ -14,22 +14,29 @@ from sounds import sound, write
 import hearabouts
 
 STEP = """
-import sys, torch
-from hearabouts.networks.networks import build
-from hearabouts.training.hardware import hardware
-from hearabouts.training.recipe import MemberRecipe
-from hearabouts.training.step import Step
+import os, sys, torch
+from hearabouts.labelling import SINGLE_LABEL
+from hearabouts.networks.registry import build_network
+from hearabouts.training import hardware
+from hearabouts.training.loop.losses import Objective, Targets
+from hearabouts.training.loop.step import TrainingStep
+from hearabouts.training.recipes.schema import MemberRecipe
 
-with hardware("cpu", bfloat16=False) as machine:
+if os.environ.get("RANK") == "0":  # only this process has a GPU that works
+    hardware.choose_device = lambda name: torch.device("mps")
+
+with hardware.open_hardware("cpu", bfloat16=False) as machine:
     torch.manual_seed(0)
-    net = build("vgg12", 3, options={"width": 0.06})
-    for index, layer in enumerate(net.trunk):
+    network, recipe = build_network("vgg12", 3, 16000, options={"width": 0.06}), MemberRecipe("")
+    for index, layer in enumerate(network.backbone):
         if isinstance(layer, torch.nn.BatchNorm2d):
-            net.trunk[index] = torch.nn.GroupNorm(1, layer.num_features)
-    waveform, targets = torch.randn(7, 16000), torch.eye(3)[torch.arange(7) % 3]
+            network.backbone[index] = torch.nn.GroupNorm(1, layer.num_features)
+    waveform, labels = torch.randn(7, 16000), torch.eye(3)[torch.arange(7) % 3]
     mine = slice(machine.rank, None, machine.processes)
-    Step(net, MemberRecipe(""), machine, False, set())(waveform[mine], targets[mine], 1e-3, batch=7)
-    torch.save([parameter.grad for parameter in net.parameters()], f"{sys.argv[1]}-{machine.processes}-{machine.rank}")
+    step = TrainingStep(Objective(network, recipe, SINGLE_LABEL), recipe, machine, batch_size=7)
+    step(waveform[mine], Targets(labels[mine]), 1e-3)
+    gradients = [parameter.grad for parameter in network.parameters()]
+    torch.save(gradients, f"{sys.argv[1]}-{machine.processes}-{machine.rank}")
 """
 
 
@@ -50,10 +57,10 @@ def torchrun(*args):
     return done
 
 
-def test_two_processes_take_the_step_of_one_on_the_joined_batch(tmp_path):
+def test_two_processes_agree_on_a_device_and_take_the_step_of_one_on_the_joined_batch(tmp_path):
     (tmp_path / "step.py").write_text(STEP)
     subprocess.run([sys.executable, tmp_path / "step.py", tmp_path / "g"], check=True)
-    torchrun(tmp_path / "step.py", tmp_path / "g")
+    assert torchrun(tmp_path / "step.py", tmp_path / "g").stderr.count("all of them train on the CPU") == 1
     for rank in (0, 1):
         torch.testing.assert_close(
             torch.load(tmp_path / f"g-2-{rank}"), torch.load(tmp_path / "g-1-0"), atol=1e-5, rtol=1e-3
@@ -62,21 +69,9 @@ def test_two_processes_take_the_step_of_one_on_the_joined_batch(tmp_path):
 
 @pytest.mark.parametrize("taught", [False, True], ids=["alone", "with a teacher"])
 def test_two_processes_write_one_model(data, recipe, model, tmp_path, taught):
-    done = torchrun(
-        "-m",
-        "hearabouts",
-        "train",
-        data,
-        "-o",
-        tmp_path / "m",
-        "--recipe",
-        recipe,
-        "--set",
-        "members=vgg",
-        "--device",
-        "cpu",
-        *["--teacher", model.path, "--set", "teacher_views=2", "--set", "optimiser=muon"] * taught,
-    )
+    teaching = ["--teacher", model.path, "--set", "teacher_views=2", "--set", "optimiser=muon"] if taught else []
+    options = ["--recipe", recipe, "--set", "members=vgg", "--device", "cpu", *teaching]
+    done = torchrun("-m", "hearabouts", "train", data, "-o", tmp_path / "m", *options)
     assert done.stdout.count("The model is in") == 1 and "in each of 2 processes" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.report.html"]
     assert hearabouts.evaluate(tmp_path / "m", data).accuracy > 0.9

@@ -197,7 +197,7 @@ class TeacherTargets:
         count = experiment.hardware.agree(len(rounds))
         rounds = rounds or [store.read(number) for number in range(count)]
         self._projection = rounds[0].projection
-        self.training_set = self._training_set(sounds, experiment.truth(sounds), len(labelled), rounds)
+        self.training_set = self._training_set(sounds, experiment.truth(labelled), rounds)
 
     def complete(self, waveform: Tensor, targets: Targets) -> Targets:
         """The full targets of an augmented batch. Without fixed views, the teacher scores it here."""
@@ -207,10 +207,9 @@ class TeacherTargets:
         completed = self._with_teacher(targets.map(Tensor.cpu), scores, self._projection(embeddings))
         return completed.map(lambda tensor: tensor.to(waveform.device))
 
-    def _training_set(
-        self, sounds: Sequence[Sound], truth: np.ndarray, labelled: int, rounds: list[_Round]
-    ) -> TrainingSet:
-        unlabelled = (np.arange(len(sounds)) >= labelled)[:, None]
+    def _training_set(self, sounds: Sequence[Sound], known_truth: np.ndarray, rounds: list[_Round]) -> TrainingSet:
+        unlabelled = (np.arange(len(sounds)) >= len(known_truth))[:, None]
+        truth = np.pad(known_truth, ((0, len(sounds) - len(known_truth)), (0, 0)))
         clip_targets = Targets(torch.from_numpy(truth), unlabelled=torch.from_numpy(unlabelled))
         clips = np.repeat(clips_of_crops(sounds), len(rounds))  # of each view
         first_rows = np.searchsorted(clips, np.arange(len(sounds) + 1))

@@ -39,24 +39,20 @@ class TrainingStep:
         pretrained: Collection[str] = (),
         planned_steps: int = 0,
     ) -> None:
-        self._recipe, self._hardware, self._batch_size = recipe, hardware, batch_size
+        self.count = 0
+        self._averaging_fraction = recipe.averaging_share
         self._objective = objective.to(hardware.device).train()
         self._network = objective.network
         _lay_out_filters(self._network, hardware)
         self._average = copy.deepcopy(self._network).eval() if recipe.averaging_share else None
         pretrained = {f"network.{name}" for name in pretrained}
         self._optimiser = Optimiser(dict(objective.named_parameters()), recipe, pretrained, hardware)
-        self.count = 0
 
-        graphs = self._graphs()
-        self._learn: Learn = (
-            GraphedStep(self._ordinary_step, self._live_state, graphs) if graphs else self._ordinary_step
-        )
+        graphs = self._graphs(hardware)
+        compiles = bool(graphs) and recipe.compile and planned_steps >= _STEPS_THAT_REPAY_COMPILING and _has_compiler()
+        ordinary = _OrdinaryStep(objective, self._optimiser, hardware, batch_size, compiles)
+        self._learn: Learn = GraphedStep(ordinary, ordinary.live_state, graphs) if graphs else ordinary
         self.setup_steps = WARM_UP_STEPS + 1 if graphs else 1  # the first steps, which take longer than the rest
-        self._forward: Any = DistributedDataParallel(objective) if hardware.processes > 1 else objective
-        self._compiled: Any = None
-        if graphs and recipe.compile and planned_steps >= _STEPS_THAT_REPAY_COMPILING and _has_compiler():
-            self._compiled = torch.compile(objective, dynamic=False)
 
     @property
     def result(self) -> nn.Module:
@@ -71,7 +67,7 @@ class TrainingStep:
         loss = self._learn(waveform, targets)
         if self._average is not None:
             # `torch.optim.swa_utils.AveragedModel` would wait for the device in every step.
-            weight = min(1.0, 1 / (self._recipe.averaging_share * self.count))
+            weight = min(1.0, 1 / (self._averaging_fraction * self.count))
             torch._foreach_lerp_(_weights(self._average), _weights(self._network), weight)
         return loss
 
@@ -89,15 +85,24 @@ class TrainingStep:
             self._average.load_state_dict({name: state[f"average.{name}"] for name in self._average.state_dict()})
         self._optimiser.restore(state)
 
-    def _graphs(self) -> CudaGraphs | None:
-        return CudaGraphs() if self._optimiser.is_capturable and self._hardware.processes == 1 else None
+    def _graphs(self, hardware: Hardware) -> CudaGraphs | None:
+        return CudaGraphs() if self._optimiser.is_capturable and hardware.processes == 1 else None
 
-    def _live_state(self) -> list[list[Tensor]]:
-        return [_weights(self._objective), list(self._objective.buffers()), list(self._optimiser.state().values())]
 
-    def _ordinary_step(self, waveform: Tensor, targets: Targets) -> Tensor:
+class _OrdinaryStep:
+    """The forward pass, the backward pass and the optimiser: the part of a step that a CUDA graph can hold."""
+
+    def __init__(
+        self, objective: Objective, optimiser: Optimiser, hardware: Hardware, batch_size: int, compiles: bool
+    ) -> None:
+        self._objective, self._optimiser, self._hardware, self._batch_size = objective, optimiser, hardware, batch_size
+        self._forward: Any = DistributedDataParallel(objective) if hardware.processes > 1 else objective
+        self._compiled: Any = torch.compile(objective, dynamic=False) if compiles else None
+
+    def __call__(self, waveform: Tensor, targets: Targets) -> Tensor:
         try:
-            loss = self._compute_gradients(self._compiled or self._forward, waveform, targets)
+            forward = self._forward if self._compiled is None else self._compiled
+            loss = self._compute_gradients(forward, waveform, targets)
         except Exception as error:  # compiling fails in many ways, such as for lack of Python's headers
             if self._compiled is None:
                 raise
@@ -106,6 +111,10 @@ class TrainingStep:
             loss = self._compute_gradients(self._forward, waveform, targets)
         self._optimiser.step()
         return loss
+
+    def live_state(self) -> list[list[Tensor]]:
+        """The tensors that a step changes in place: weights, buffers, and the optimiser's state."""
+        return [_weights(self._objective), list(self._objective.buffers()), list(self._optimiser.state().values())]
 
     def _compute_gradients(self, forward: Learn, waveform: Tensor, targets: Targets) -> Tensor:
         """Of the mean loss over the batch, which is also returned."""
