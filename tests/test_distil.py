@@ -47,7 +47,7 @@ def test_a_student_keeps_its_teachers_fold_and_refuses_another(data, recipe, tmp
     assert status == 1 and "has seen fold 1" in said
 
 
-def test_a_student_of_a_teacher_that_saw_everything_has_no_figure(data, recipe, tmp_path, caplog):
+def test_a_student_of_a_teacher_that_saw_everything_has_no_result(data, recipe, tmp_path, caplog):
     teacher = hearabouts.train(data, tmp_path / "teacher", recipe, settings=BRIEF, refit=True)
     assert hearabouts.train(data, tmp_path / "m", recipe, settings=BRIEF, teacher=teacher).evaluation is None
     assert "No test clips are new to the teacher" in caplog.text
@@ -85,23 +85,23 @@ def test_a_multi_label_teacher_teaches_unlabelled_audio(kind, pretrained, mixtur
         teacher=pretrained,
         unlabelled=tmp_path / "more",
     )
-    assert student.card.training["clips"]["unlabelled"] == 6 and student.evaluation.mean_average_precision > 0.9
+    assert student.card.training.clips.unlabelled == 6 and student.evaluation.mean_average_precision > 0.9
     assert set(student.predict(sound("hum", seed=99) + sound("chirp", seed=99), RATE).labels) == {"hum", "chirp"}
 
 
-def test_test_clips_among_the_unlabelled_audio_are_not_heard_and_the_rest_counts_as_seen(model, data, recipe, tmp_path):
+def test_test_clips_among_the_unlabelled_audio_are_not_learnt_from_and_the_rest_counts_as_seen(model, data, recipe, tmp_path):
     shutil.copytree(data, tmp_path / "more/copies")
     new = write_classes(tmp_path / "more/new", sites=1, seed=2)
     student = hearabouts.train(
         data, tmp_path / "m", recipe, settings=BRIEF, teacher=model, unlabelled=[tmp_path / "more"]
     )
-    assert student.card.training["clips"]["unlabelled"] == 9
+    assert student.card.training.clips.unlabelled == 9
     assert hearabouts.evaluate(student, data).clips == 18
     with pytest.raises(hearabouts.HearaboutsError, match="trained or selected on all 9"):
         hearabouts.evaluate(student, new)
 
 
-def test_a_recording_that_test_clips_were_cut_from_is_not_heard(model, recipe, tmp_path):
+def test_a_recording_that_test_clips_were_cut_from_is_not_learnt_from(model, recipe, tmp_path):
     rows = []
     for number, part in enumerate(["train"] * 4 + ["test"]):
         path = write(tmp_path / f"{number}.wav", np.concatenate([sound(kind, 2, 900 + number) for kind in KINDS]))
@@ -116,10 +116,10 @@ def test_a_recording_that_test_clips_were_cut_from_is_not_heard(model, recipe, t
         teacher=model,
         unlabelled=[copy, tmp_path / "0.wav"],
     )
-    assert student.card.training["clips"] == {"train": 12, "validation": 0, "test": 3, "unlabelled": 1}
+    assert student.card.training.clips == ClipCounts(train=12, test=3, unlabelled=1)
 
 
-def test_unlabelled_recordings_from_the_days_of_test_clips_are_not_heard(model, recipe, tmp_path):
+def test_unlabelled_recordings_from_the_days_of_test_clips_are_not_learnt_from(model, recipe, tmp_path):
     for day in range(1, 6):
         write(tmp_path / f"card/2026050{day}_230000.WAV", sound("hum", seed=700 + day))
         for hour, kind in enumerate(KINDS):
@@ -128,18 +128,18 @@ def test_unlabelled_recordings_from_the_days_of_test_clips_are_not_heard(model, 
     student = hearabouts.train(
         tmp_path / "data", tmp_path / "m", recipe, settings=settings, teacher=model, unlabelled=tmp_path / "card"
     )
-    assert student.card.training["clips"] == {"train": 12, "validation": 0, "test": 3, "unlabelled": 4}
+    assert student.card.training.clips == ClipCounts(train=12, test=3, unlabelled=4)
     assert hearabouts.evaluate(student, tmp_path / "data").clips == 3
 
 
-def test_what_the_teacher_knew_of_a_datas_own_test_clips_stands_beside_the_figure(model, data, recipe, tmp_path):
+def test_what_the_teacher_knew_of_a_datas_own_test_clips_stands_beside_the_result(model, data, recipe, tmp_path):
     rows = [(each.clip.path, each.clip.labels[0], each.clip.group, "train") for each in model.evaluation.scored.sounds]
     known = next(clip for clip in read_dataset(data).clips if clip.group not in {row[2] for row in rows})
     rows += [(known.path, known.labels[0], known.group, "test")]
     rows += [(write(tmp_path / f"{kind}.wav", sound(kind, seed=999)), kind, known.group, "test") for kind in KINDS]
     table = write_table(tmp_path / "t.csv", [("file", "label", "group", "split"), *rows])
-    stored = hearabouts.train(table, tmp_path / "m", recipe, settings=BRIEF, teacher=model).card.training["test"]
-    assert (stored["clips"], stored["left_out"], stored["optimistic"]) == (3, {"seen": 1}, True)
+    stored = hearabouts.train(table, tmp_path / "m", recipe, settings=BRIEF, teacher=model).card.training.test
+    assert (stored.clips, stored.left_out, stored.optimistic) == (3, {"seen": 1}, True)
 
 
 def test_the_students_crops_are_cut_from_the_views_that_the_teacher_heard(model, data, tmp_path, monkeypatch):
@@ -188,7 +188,7 @@ def test_wrong_teachers_are_refused_before_any_work(model, pretrained, data, tmp
         found, _, said = run("train", *arguments, "-o", tmp_path / "m", "--recipe", "tiny")
         assert found == status and message in said
     copy = shutil.copytree(model.path, tmp_path / "teacher")
-    assert "replace its teacher" in run("train", data, "-o", copy, "--teacher", copy, "--overwrite")[2]
+    assert "one of the inputs" in run("train", data, "-o", copy, "--teacher", copy, "--overwrite")[2]
 
 
 @pytest.mark.parametrize(
@@ -207,8 +207,8 @@ def test_tiny_keeps_within_the_limits_whatever_the_classes(classes, network, nar
 def test_tiny_holds_back_enough_clips_for_unsure_from_small_data(tmp_path):
     data = write_classes(tmp_path / "data", sites=30, takes=1)
     model = hearabouts.train(data, tmp_path / "m", "tiny", settings={"epochs": 1, "crop_s": 0.5})
-    assert model.card.training["clips"] == {"train": 60, "validation": 12, "test": 18}
-    assert model.card.training["calibrated"] and model.card.ensemble[0].familiarity_weights
+    assert model.card.training.clips == ClipCounts(train=60, validation=12, test=18)
+    assert model.card.training.calibrated and model.card.ensemble[0].familiarity_weights
 
 
 def test_limits_that_no_width_meets_are_refused(data, tmp_path):

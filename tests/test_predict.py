@@ -11,7 +11,6 @@ from sounds import KINDS, RATE, lines, sound, values, write
 
 import hearabouts
 from hearabouts.machine import cpu_count
-from hearabouts.training import forms
 
 
 @pytest.mark.parametrize("seconds", [0.05, 1.002, 100])
@@ -71,7 +70,7 @@ def test_a_files_scores_do_not_depend_on_its_batch_or_on_other_threads(model, tm
     np.testing.assert_allclose(list(map(values, opened.predict_files(tmp_path))), alone, atol=1e-3)
 
 
-def test_engines_agree_in_float32_and_faster_forms_stay_near(model):
+def test_engines_agree_in_float32_and_reduced_precisions_stay_near(model):
     clips = [sound(kind, seed=400) for kind in KINDS]
 
     def scores(**how):
@@ -94,7 +93,7 @@ def edited(model, folder, change):
     return folder
 
 
-def test_a_form_that_is_wrong_on_this_processor_is_not_used(model, tmp_path):
+def test_a_precision_that_is_wrong_on_this_processor_is_not_used(model, tmp_path):
     def change(card):
         for member in card["ensemble"][0]["members"]:
             member["probe_logits"][0] += 50
@@ -102,8 +101,8 @@ def test_a_form_that_is_wrong_on_this_processor_is_not_used(model, tmp_path):
     assert set(hearabouts.load(edited(model, tmp_path / "m", change)).precisions.values()) == {"float32"}
 
 
-def test_a_form_that_moves_the_scores_is_not_kept(data, recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(forms, "MOST_SHIFT", 1e-12)
+def test_a_precision_that_moves_the_scores_is_not_kept(data, recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr("hearabouts.training.save.precisions.MOST_SHIFT", 1e-12)
     model = hearabouts.train(data, tmp_path / "m", recipe, settings=["members=vgg", "epochs=1"])
     assert list(model.card.members[0].precisions) == ["float32"] and not list(model.path.glob("*int8*"))
 
@@ -131,7 +130,7 @@ def flip_a_bit(path):
 @pytest.mark.parametrize(
     ("change", "damage", "message"),
     [
-        (lambda card: card.update(format_version=2, new=1), None, "newer Hearabouts"),
+        (lambda card: card.update(format_version=99, new=1), None, "newer Hearabouts"),
         (lambda card: card.pop("labels"), None, "'labels' is missing"),
         (lambda card: card["labels"].pop(), None, "does not fit the labels"),
         (lambda card: card["files"].update({"../x": {"bytes": 1, "crc32": 1}}), None, "outside the folder"),

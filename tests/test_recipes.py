@@ -1,11 +1,16 @@
 import re
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from hearabouts.errors import UsageError
-from hearabouts.training.recipe import MemberRecipe, Recipe, load_recipe, recipe_names
+from hearabouts.training.recipes import loading
+from hearabouts.training.recipes.loading import recipe_names
+from hearabouts.training.recipes.schema import MemberRecipe, Recipe
+
+
+def load_recipe(*arguments):
+    return loading.load_recipe(*arguments).recipe
 
 
 @pytest.mark.parametrize("name", recipe_names())
@@ -64,4 +69,4 @@ def test_an_unknown_key_in_a_file_suggests_the_right_one(tmp_path):
 
 def test_the_docs_explain_every_key():
     documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[1] / "docs/recipes.md").read_text()))
-    assert {field.name for kind in (Recipe, MemberRecipe) for field in fields(kind)} <= documented
+    assert {*Recipe.__struct_fields__, *MemberRecipe.__struct_fields__} <= documented

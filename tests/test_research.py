@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import miniatures
+import pytest
 import yaml
 
 import hearabouts
@@ -41,13 +42,14 @@ def test_the_page_leads_from_nothing_to_two_tables_and_a_submission(run, tmp_pat
             assert re.search(rf"{title}, chosen on {chosen}.*\n.*\n{rows}", printed[model])
     scenes, refitted = (hearabouts.load(name).card for name in ("scenes", "scenes-all"))
     assert [member.start for member in refitted.members] == ["the model pretrained"] * 3
-    assert len(refitted.seen.clips.split()) == 130 + 24
+    with pytest.raises(hearabouts.HearaboutsError, match="trained or selected on all 90"):
+        hearabouts.evaluate("scenes-all", "data/tau2020")
 
     with zipfile.ZipFile("submission.zip") as package:
         meta = yaml.safe_load(package.read(rules.files_of("Lastname_INST", 1)[1]))
         assert package.read("Lastname_INST/task1/Lastname_INST_task1.technical_report.pdf") == b"%PDF-1.7"
     overall = meta["results"]["development_dataset"]["overall"]
-    assert overall["accuracy"] == round(100 * scenes.training["test"]["macro_accuracy"], 2)
+    assert overall["accuracy"] == round(100 * scenes.training.test.macro_accuracy, 2)
     assert [data["name"] for data in meta["system"]["external_datasets"]] == ["AudioSet"]
     assert meta["system"]["description"] == {
         "input_sampling_rate": "16kHz",

@@ -9,13 +9,13 @@ from sounds import ONE_MEMBER, RATE, sound, values, write, write_classes, write_
 
 import hearabouts
 from hearabouts.data.formats.layouts import read_dataset
-from hearabouts.model.folder import workplace
-from hearabouts.training import loop
+from hearabouts.destinations.staging import staging_folder
+from hearabouts.training.loop.checkpoints import CheckpointStore
 
 BRIEF = [word for setting in (*ONE_MEMBER, "epochs=2") for word in ("--set", setting)]
 
 
-def test_training_ends_with_the_figure_that_evaluate_gives(model, data):
+def test_training_ends_with_the_result_that_evaluate_gives(model, data):
     again = hearabouts.evaluate(model, data)
     assert model.evaluation.accuracy == again.accuracy > 0.9
     assert model.evaluation.log_loss == pytest.approx(again.log_loss, abs=1e-6)
@@ -108,9 +108,9 @@ def test_minutes_set_the_schedule_by_the_clock(data, recipe, tmp_path, monkeypat
 
 
 def test_checkpoints_on_disk_are_bounded(data, recipe, tmp_path, monkeypatch):
-    counts, offer = [], loop.Store.offer
+    counts, offer = [], CheckpointStore.offer
     monkeypatch.setattr(
-        loop.Store, "offer", lambda store, *a: (offer(store, *a), counts.append(len(list(store.folder.iterdir()))))
+        CheckpointStore, "offer", lambda store, *a: (offer(store, *a), counts.append(len(list(store.folder.iterdir()))))
     )
     hearabouts.train(data, tmp_path / "m", recipe, settings=[*ONE_MEMBER, "epochs=12"])
     assert len(counts) == 12 and max(counts) <= 5
@@ -127,7 +127,7 @@ def test_a_model_is_replaced_only_when_asked_and_nothing_else_ever(model, data, 
     assert "mine.onnx" in run(*command, "--overwrite")[2]
     (target / "mine.onnx").unlink()
     assert "never replaced" in run("train", data, "-o", data, "--recipe", recipe, "--overwrite")[2]
-    with workplace(target, True):
+    with staging_folder(target, True):
         assert "Another run" in run(*command, "--overwrite")[2]
     assert hearabouts.load(target).identity == model.identity
     assert run(*command, "--overwrite")[0] == 0

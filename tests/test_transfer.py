@@ -9,11 +9,12 @@ from sounds import KINDS, ONE_MEMBER, RATE, sound, values, write, write_classes,
 
 import hearabouts
 from hearabouts.data.formats.layouts import read_dataset
-from hearabouts.training import embeddings
+from hearabouts.model.card import ClipCounts
+from hearabouts.training.probe.cache import EmbeddingCache
 
 
 def test_frozen_members_fit_on_all_but_the_test_clips(frozen):
-    assert frozen.card.training["clips"] == {"train": 54, "validation": 0, "test": 18}
+    assert frozen.card.training.clips == ClipCounts(train=54, test=18)
     assert frozen.evaluation.accuracy == 1 and frozen.evaluation.calibration_error < 0.1
 
 
@@ -31,9 +32,9 @@ def test_new_clips_and_fixed_labels_embed_only_what_is_new(frozen, frozen_recipe
     group = next(row[2] for row in rows if row[2] not in {s.clip.group for s in frozen.evaluation.scored.sounds})
     rows.append((write(tmp_path / "new.wav", sound("hiss", seed=31_337)), "hiss", group))
     table = write_table(tmp_path / "t.csv", [("file", "label", "group"), *rows])
-    stored, store = [], embeddings.Embeddings.store
+    stored, store = [], EmbeddingCache._store
     monkeypatch.setattr(
-        embeddings.Embeddings, "store", lambda own, s, *a: (stored.append(s.clip.path.name), store(own, s, *a))
+        EmbeddingCache, "_store", lambda own, view, rows: (stored.append(view.sound.clip.path.name), store(own, view, rows))
     )
     assert hearabouts.train(table, tmp_path / "m", frozen_recipe).predict(sound("hum"), RATE).label == "drone"
     assert stored == ["new.wav"] * 4
@@ -53,7 +54,7 @@ def test_frozen_members_learn_several_labels_too(mixtures, frozen_recipe, tmp_pa
 def test_init_starts_from_the_parent_and_inherits_what_it_saw(pretrained, data, tmp_path):
     child = hearabouts.train(data, tmp_path / "m", init=pretrained, settings=["epochs=2", "pretrained_rate_share=0"])
     old, new = (load_file(m.path / "vgg.safetensors") for m in (pretrained, child))
-    np.testing.assert_array_equal(old["trunk.0.weight"], new["trunk.0.weight"])
+    np.testing.assert_array_equal(old["backbone.0.weight"], new["backbone.0.weight"])
     assert not np.allclose(old["classifier.weight"], new["classifier.weight"], atol=0.01)
     assert (child.labels, child.multi_label, child.card.caveats) == (list(KINDS), False, [])
     assert set(pretrained.card.seen.clips.split()) < set(child.card.seen.clips.split())
@@ -69,14 +70,14 @@ def test_test_clips_that_the_parent_saw_are_not_scored(model, data, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["recipe", "frozen_recipe"])
-def test_a_refit_learns_from_all_clips_and_keeps_the_earlier_figure(kind, data, tmp_path, run, request):
+def test_a_refit_learns_from_all_clips_and_keeps_the_earlier_result(kind, data, tmp_path, run, request):
     status, out, _ = run("train", data, "-o", tmp_path / "m", "--recipe", request.getfixturevalue(kind), "--refit")
     assert status == 0 and "from before the refit" in out and "on 18 clips" in out
     assert "all 72 clips" in run("evaluate", tmp_path / "m", data)[2]
     assert hearabouts.evaluate(tmp_path / "m", write_classes(tmp_path / "new", sites=2, seed=5)).accuracy > 0.9
 
 
-def test_trained_and_frozen_members_make_one_team(data, recipe, tmp_path):
+def test_trained_and_frozen_members_make_one_ensemble(data, recipe, tmp_path):
     (tmp_path / "r.toml").write_text(
         recipe.read_text() + '[members.cold]\nnetwork = "resnet50"\nfrozen = true\noptions = { width = 0.06 }\n'
     )
@@ -92,7 +93,7 @@ def test_trained_and_frozen_members_make_one_team(data, recipe, tmp_path):
     assert list(model.evaluation.members) == ["vgg", "cold"] and model.evaluation.accuracy > 0.9
 
 
-def test_a_generator_without_a_hidden_layer_can_be_trained_too(data, frozen_recipe, tmp_path):
+def test_an_encoder_without_a_hidden_layer_can_be_trained_too(data, frozen_recipe, tmp_path):
     settings = ["members=two", "frozen=false", "epochs=4", "faster_forms=false"]
     model = hearabouts.train(data, tmp_path / "m", frozen_recipe, settings=settings)
     assert model.card.members[0].epoch and model.evaluation.accuracy > 0.9

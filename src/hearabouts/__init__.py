@@ -1,4 +1,4 @@
-"""Turn labelled recordings into a sound or scene classifier, with an honest figure for it."""
+"""Turn labelled recordings into a sound or scene classifier, and measure its accuracy honestly."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,9 +7,9 @@ from hearabouts.errors import HearaboutsError
 from hearabouts.version import __version__
 
 if TYPE_CHECKING:
-    from hearabouts.data.download.datasets import download
     from hearabouts.data.inspection import inspect
     from hearabouts.dcase.submit import submit
+    from hearabouts.downloading import download
     from hearabouts.evaluation.evaluate import Evaluation, evaluate
     from hearabouts.inference.combine import ensemble
     from hearabouts.inference.model import Model, load
@@ -40,7 +40,7 @@ _HOMES = {
     "Model": "inference.model",
     "Prediction": "inference.prediction",
     "crossval": "training.api",
-    "download": "data.download.datasets",
+    "download": "downloading",
     "ensemble": "inference.combine",
     "evaluate": "evaluation.evaluate",
     "export": "onnx_export.export",

@@ -112,7 +112,7 @@ class ClipCounts(Struct, frozen=True):
 
 
 class TrainingRecord(Struct, frozen=True, omit_defaults=True):
-    """How the run went. A model that `ensemble` made has only `parents`, `clips.test` and `teacher_starts`."""
+    """How the run went. A model that `ensemble` made has only `parents`, `clips` and `teacher_starts`."""
 
     clips: ClipCounts
     job: str = ""  # a digest of the data and the settings, by which `--resume` recognises a finished run
@@ -125,6 +125,7 @@ class TrainingRecord(Struct, frozen=True, omit_defaults=True):
     teacher: str | None = None
     teacher_starts: list[str] = []
     parents: list[str] = []
+    published: bool = False  # others trained it: the tagger
     test: Results | None = None  # of the saved model
     # The paper's two tables, where they differ. Both are scored by torch in float32, so that they can be compared.
     each_best: Results | None = None

@@ -111,7 +111,7 @@ def architecture_of(network: str) -> Architecture:
     return by_name[network]
 
 
-def fetch_weights(network: str, start: str) -> Weights | None:
+def fetch_weights(network: str, start: str, mirror: str | None = None) -> Weights | None:
     """The weights that a member's `start` names, downloaded if need be. None if there are none to load."""
     architecture = architecture_of(network)
     if not start and architecture.needs_weights:
@@ -128,7 +128,7 @@ def fetch_weights(network: str, start: str) -> Weights | None:
             "To start from a trained model, use --init."
         )
     if any(known.release for known in architecture.pretrained):
-        return fetch_state_dict(start, architecture.pretrained)
+        return fetch_state_dict(start, architecture.pretrained, mirror)
     return fetch_safetensors(start, architecture.config_files, architecture.licence_of(start))
 
 

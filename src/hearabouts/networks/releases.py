@@ -33,7 +33,7 @@ def weights_library() -> Path | None:
     return as_path(folder) if folder else None
 
 
-def fetch_release(file: ReleaseFile, owner: str, licence: str) -> Path:
+def fetch_release(file: ReleaseFile, owner: str, licence: str, mirror: str | None = None) -> Path:
     """The user's copy in HEARABOUTS_WEIGHTS/`owner`, which is taken on trust; or else a checked download."""
     library = weights_library()
     if library and (library / owner / file.name).is_file():
@@ -44,18 +44,18 @@ def fetch_release(file: ReleaseFile, owner: str, licence: str) -> Path:
     with FileLock(path.with_name(f"{file.name}.lock")):  # the processes of one run all ask at once
         if not (path.is_file() and cached_sha256(path) == file.sha256):
             log.info("Downloading %s of %s (licence: %s).", file.name, owner, licence)
-            _download(file, owner, path)
+            _download(file, owner, path, mirror)
     return path
 
 
-def _download(file: ReleaseFile, owner: str, path: Path) -> None:
-    from hearabouts.data.download.transfer import fetch
+def _download(file: ReleaseFile, owner: str, path: Path, mirror: str | None) -> None:
+    from hearabouts.data.download.transfer import choose_mirror, fetch
 
-    mirror = os.environ.get("HEARABOUTS_MIRROR")
+    mirror = choose_mirror(mirror)
     url = f"{mirror.rstrip('/')}/{file.name}" if mirror else file.url
     partial = path.with_name(f"{file.name}.partial")
     try:
-        fetch(url, partial, _LEEWAY * file.size)
+        fetch(url, partial, _LEEWAY * file.size, retry_at_start=False)  # there may be another recipe to fall back to
     except HearaboutsError as error:
         raise WeightsUnavailable(
             f"{error} To work offline, put {file.name} in DIR/{owner} and set HEARABOUTS_WEIGHTS=DIR."

@@ -26,9 +26,9 @@ def build_tagger(weights: Weights, sample_rate: int) -> EfficientAt:
     return tagger.eval()
 
 
-def tagger_labels() -> list[str]:
+def tagger_labels(mirror: str | None = None) -> list[str]:
     """The names of the classes, in the order of the tagger's logits."""
-    path = fetch_release(LABELS_FILE, "efficientat", "CC BY 4.0")
+    path = fetch_release(LABELS_FILE, "efficientat", "CC BY 4.0", mirror)
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         labels = [row.get("display_name") or "" for row in csv.DictReader(file)]
     if len(labels) != AUDIOSET_CLASSES or not all(labels):

@@ -54,7 +54,7 @@ def weights_in_file(path: Path, licence: str = UNKNOWN_LICENCE, config: Mapping[
     return Weights(path, config or {}, licence, f"sha256:{cached_sha256(path)}")
 
 
-def fetch_state_dict(start: str, published: Sequence[Pretrained]) -> Weights:
+def fetch_state_dict(start: str, published: Sequence[Pretrained], mirror: str | None = None) -> Weights:
     """`start` is the name of one of the `published` releases, a `.pt` file, or a folder that holds one."""
     for known in published:
         if known.name == start and known.release:
@@ -62,7 +62,7 @@ def fetch_state_dict(start: str, published: Sequence[Pretrained]) -> Weights:
             if library and (library / f"{start}.pt").is_file():
                 return weights_in_file(library / f"{start}.pt", known.licence)
             owner = start.partition("/")[0]
-            return weights_in_file(fetch_release(known.release, owner, known.licence), known.licence)
+            return weights_in_file(fetch_release(known.release, owner, known.licence, mirror), known.licence)
     path = as_path(start)
     if path.is_file():
         return weights_in_file(path)

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hearabouts.audio.files import find_audio
@@ -15,7 +16,7 @@ from hearabouts.inference.model import Model, Paths, as_model
 from hearabouts.progress import log
 from hearabouts.storage import PathLike, as_path
 from hearabouts.training.recipes.choosing import choose_recipe
-from hearabouts.training.recipes.loading import Settings
+from hearabouts.training.recipes.loading import DEFAULT, FALLBACK, Settings, load_recipe
 from hearabouts.training.request import Output, Request
 
 
@@ -40,13 +41,15 @@ def train(
 ) -> Model:
     """Train a model on `data`, write it to the folder `output`, and return it.
 
-    The model's `evaluation` is its result on test clips that nothing was selected on. The recipe is `quick`,
-    or with `init` that model's own. Files that cannot be read are left out and logged as warnings.
+    The model's `evaluation` is its result on test clips that nothing was selected on. The recipe is `quick`
+    (`broad` if its weights cannot be had), or with `init` that model's own.
+    Files that cannot be read are left out and logged as warnings.
     A `teacher` is distilled into the recipe, on `data` and on any `unlabelled` files and folders.
     `report` writes OUTPUT.report.html beside the model.
     """
     deadline = _check_and_start_clock(minutes, seed)
     init_model = None if init is None else as_model(init)
+    settings = settings if isinstance(settings, Mapping) else list(settings)  # they may be read twice
     loaded = choose_recipe(recipe, settings, init_model)
     extra = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled)
     if extra and teacher is None:
@@ -65,6 +68,7 @@ def train(
         given_keys=loaded.given,
         recipe_file=loaded.file,
     )
+    request = _with_available_default(request, settings, is_default=recipe is None and init is None and not resume)
     folder = as_path(output)
     report_path = folder.resolve().with_name(f"{folder.resolve().name}.report.html")
     if report and report_path.exists():
@@ -99,6 +103,7 @@ def crossval(
         raise UsageError(f"Cross-validation needs at least 2 folds, not {folds}.")
     deadline = _check_and_start_clock(minutes, seed)
     init_model = None if init is None else as_model(init)
+    settings = settings if isinstance(settings, Mapping) else list(settings)  # they may be read twice
     loaded = choose_recipe(recipe, settings, init_model)
     request = Request(
         dataset=read_dataset(data, columns),
@@ -112,7 +117,25 @@ def crossval(
     )
     from hearabouts.training.crossval import run_crossval
 
-    return run_crossval(request, folds)
+    return run_crossval(_with_available_default(request, settings, is_default=recipe is None and init is None), folds)
+
+
+def _with_available_default(request: Request, settings: Settings, is_default: bool) -> Request:
+    """The request with the fallback recipe, if the user named none and the default's weights cannot be had."""
+    if not is_default:
+        return request
+    from hearabouts.networks.registry import fetch_weights
+    from hearabouts.networks.releases import WeightsUnavailable
+
+    try:
+        for name, member in load_recipe(DEFAULT).recipe.members.items():
+            if request.recipe.members[name].start == member.start:  # weights that the user set are not ours to swap
+                fetch_weights(member.network, member.start)
+    except WeightsUnavailable as error:
+        log.warning("The recipe %s is used, since the weights of %s cannot be had: %s", FALLBACK, DEFAULT, error)
+        loaded = load_recipe(FALLBACK, settings)
+        return replace(request, recipe=loaded.recipe, given_keys=loaded.given)
+    return request
 
 
 def _check_and_start_clock(minutes: float | None, seed: int) -> float | None:

@@ -1,18 +1,17 @@
-"""From the name of a public data set to a folder that `train` reads."""
+"""From a public data set to a folder that `train` reads."""
 
 import hashlib
 import os
-import re
 import shutil
 from pathlib import Path
 
 from hearabouts.audio.files import is_clutter
 from hearabouts.data.download.archives import BadArchiveError, unpack
-from hearabouts.data.download.sources import Source, sources
+from hearabouts.data.download.sources import Source
 from hearabouts.data.download.transfer import fetch
-from hearabouts.errors import HearaboutsError, UsageError, some
+from hearabouts.errors import HearaboutsError
 from hearabouts.progress import log
-from hearabouts.storage import as_path, locked_work_folder
+from hearabouts.storage import locked_work_folder
 
 _GB = 1e9
 _LEEWAY = 2  # times the expected size, beyond which a file cannot be the published one
@@ -20,32 +19,22 @@ _FINISHED = ".downloaded"
 _STAGE = ".unpacked"  # hidden, so that no reader of layouts takes half a data set for a whole one
 
 
-def download(name: str, folder: str | os.PathLike[str] = ".", *, mirror: str | None = None) -> Path:
-    """Download and unpack a data set as `folder/name`, and return that path. A second call goes on, or does nothing.
-
-    `mirror`, by default HEARABOUTS_MIRROR, is the address of a web folder with the archives under their own names.
-    """
-    if name not in sources():
-        raise UsageError(f"There is no data set '{name}'. Choose from: {some(sources(), 30)}.")
-    mirror = mirror or os.environ.get("HEARABOUTS_MIRROR")
-    if mirror and not re.match(r"https?://[^/\s]", mirror, re.IGNORECASE):
-        raise UsageError(f"The mirror must be an address that starts with http:// or https://, not '{mirror}'.")
-    source, destination = sources()[name], as_path(folder) / name
+def download_dataset(source: Source, destination: Path, mirror: str | None) -> None:
+    """Download and unpack a data set as `destination`. A second call goes on, or does nothing."""
     if _is_finished(destination):
         log.info("%s is already in %s.", source.title, destination)
-        return destination
+        return
     log.info("%s, by %s.", source.title, source.credit)
     log.info("Licence: %s.", source.licence)
     log.info("Size: %s to download, and about %g GB unpacked.", source.size, source.unpacked_gb)
     with locked_work_folder(destination) as work:
         if _is_finished(destination):  # by a run that held the lock a moment ago
-            return destination
+            return
         _check_space(source, work)
         for number, archive in enumerate(source.archives, 1):
             url = f"{mirror.rstrip('/')}/{archive}" if mirror else source.address.format(archive)
             _add(source, url, work / archive, f"Archive {number} of {len(source.archives)}")
         _publish(source, work, destination)
-    return destination
 
 
 def _is_finished(destination: Path) -> bool:

@@ -1,5 +1,7 @@
 """Fetching a file over HTTP, from where an earlier try stopped."""
 
+import os
+import re
 import time
 from http import HTTPStatus
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import requests
 import urllib3
 
-from hearabouts.errors import HearaboutsError
+from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.progress import Progress, log
 from hearabouts.storage import errors_naming
 
@@ -16,9 +18,20 @@ _TIMEOUT_S = 60
 _CHUNK = 1 << 16
 
 
-def fetch(url: str, path: Path, most_bytes: int) -> None:
-    """Complete `path` from `url`. What has arrived stays there if this fails; pooch would throw it away."""
-    pauses, furthest = iter(PAUSES_S), _size(path)
+def choose_mirror(mirror: str | None) -> str | None:
+    """The given address of a web folder to download from, else HEARABOUTS_MIRROR."""
+    mirror = mirror or os.environ.get("HEARABOUTS_MIRROR")
+    if mirror and not re.match(r"https?://[^/\s]", mirror, re.IGNORECASE):
+        raise UsageError(f"The mirror must be an address that starts with http:// or https://, not '{mirror}'.")
+    return mirror or None
+
+
+def fetch(url: str, path: Path, most_bytes: int, retry_at_start: bool = True) -> None:
+    """Complete `path` from `url`. What has arrived stays there if this fails; pooch would throw it away.
+
+    Without `retry_at_start`, a server that sends nothing is given up at once.
+    """
+    pauses, furthest = iter(PAUSES_S if retry_at_start else ()), _size(path)
     while True:
         try:
             return _try(url, path, most_bytes)
@@ -26,9 +39,8 @@ def fetch(url: str, path: Path, most_bytes: int) -> None:
             if _size(path) > furthest:
                 pauses, furthest = iter(PAUSES_S), _size(path)
             if (pause := next(pauses, None)) is None:
-                raise HearaboutsError(
-                    f"Cannot download {url}: {_reason(error)}. What has arrived is kept: repeat the command to go on."
-                ) from error
+                kept = " What has arrived is kept: repeat the command to go on." if furthest else ""
+                raise HearaboutsError(f"Cannot download {url}: {_reason(error)}.{kept}") from error
             log.warning("%s: %s. Trying again.", path.name, _reason(error))
             time.sleep(pause)
 

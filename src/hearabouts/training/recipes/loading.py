@@ -15,6 +15,7 @@ from hearabouts.storage import PathLike, as_path
 from hearabouts.training.recipes.schema import PATH_KEYS, MemberRecipe, Recipe
 
 DEFAULT = "quick"
+FALLBACK = "broad"  # for machines that reach the model hub, but not the default's weights
 _FOLDER = Path(__file__).parent
 _MEMBER_KEYS = MemberRecipe.__struct_fields__
 _RECIPE_KEYS = Recipe.__struct_fields__
@@ -65,7 +66,9 @@ def load_recipe(
         plain = {"name": Path(name).stem, "sample_rate": default_rate} | plain | {"members": members}
         for key, value in settings.items() if isinstance(settings, Mapping) else map(_parse_setting, settings):
             given.append(_apply(plain, key, value))
-        parsed = parse(Recipe, plain)
+        # One by one, so that an error names the member.
+        checked = {name: parse(MemberRecipe, table, f"members.{name}") for name, table in plain["members"].items()}
+        parsed = parse(Recipe, plain | {"members": checked})
         _check(parsed)
     except UsageError:
         raise

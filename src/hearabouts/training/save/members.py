@@ -1,15 +1,19 @@
 """Writing each member's graphs and tensors into a model folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from msgspec.structs import replace
 
+from hearabouts.audio import Samples
 from hearabouts.audio.check_signal import check_signal
+from hearabouts.audio.windows import WindowRange
 from hearabouts.data.sounds import Sound, shuffled
+from hearabouts.labelling import Labelling
 from hearabouts.model.card import Graph, Member
 from hearabouts.model.graphs import front_digest
 from hearabouts.progress import log
@@ -31,27 +35,47 @@ def write_members(fitted: FittedEnsemble, train: Sequence[Sound], folder: Path) 
     ):
         log.info("Saving %s and checking it against torch.", entry.name)
         model = member.export()
-        graph = model.SerializeToString()
         real_sound = train[0].read(0, member.window.longest)
-        gaps.append(check_export(entry, member.window, graph, member.exact_logits, real_sound, experiment.labelling))
+        entry, gap = write_graph(
+            entry, member.window, model, member.exact_logits, real_sound, experiment.labelling, folder
+        )
+        gaps.append(gap)
         entry = replace(
             entry,
-            precisions={"float32": Graph(f"{entry.name}.onnx")},
             weights=f"{entry.name}.safetensors",
             reference=f"{entry.name}.reference.safetensors" if fitted.references else "",
-            probe_logits=np.round(member.exact_logits(check_signal(member.window.shortest))[0].tolist(), 5).tolist(),
-            front=front_digest(model),
-            embedding_size=model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
             parameters=member.count_parameters(model),
         )
-        write_bytes(folder / entry.precisions["float32"].file, graph)
         save_tensors(dict(member.tensors()), folder / entry.weights)
         if entry.reference:
             parts = asdict(fitted.references[entry.name])
             save_tensors({name: torch.from_numpy(part) for name, part in parts.items()}, folder / entry.reference)
         # Without a named front end, nothing could keep the spectrum in float32.
         if entry.front and (experiment.recipe.faster_forms or member.plan.recipe.precision == "int8"):
-            trial = PrecisionTrial(experiment, member, entry, graph, check_clips, held_out_logits)
+            trial = PrecisionTrial(experiment, member, entry, model.SerializeToString(), check_clips, held_out_logits)
             entry = replace(entry, precisions=entry.precisions | trial.faster_graphs(model, train, folder))
         entries.append(entry)
     return entries, max(gaps)
+
+
+def write_graph(
+    entry: Member,
+    window: WindowRange,
+    model: onnx.ModelProto,
+    exact_logits: Callable[[np.ndarray], np.ndarray],
+    sound: Samples,
+    labelling: Labelling,
+    folder: Path,
+) -> tuple[Member, float]:
+    """Check and write a member's float32 graph. Gives its entry with all about that graph, and the gap to torch."""
+    graph, file = model.SerializeToString(), f"{entry.name}.onnx"
+    gap = check_export(entry, window, graph, exact_logits, sound, labelling)
+    write_bytes(folder / file, graph)
+    entry = replace(
+        entry,
+        precisions={"float32": Graph(file)},
+        probe_logits=np.round(exact_logits(check_signal(window.shortest))[0].tolist(), 5).tolist(),
+        front=front_digest(model),
+        embedding_size=model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
+    )
+    return entry, gap

@@ -1,0 +1,62 @@
+"""EfficientAT with its own AudioSet classifier, as an ordinary model folder."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hearabouts.audio.check_signal import check_signal
+from hearabouts.destinations.staging import staging_folder
+from hearabouts.labelling import MULTI_LABEL
+from hearabouts.model.card import Card, ClipCounts, Ensemble, Member, TrainingRecord
+from hearabouts.model.folder import write_card
+from hearabouts.networks.network import NormalisedNetwork
+from hearabouts.networks.registry import fetch_weights
+from hearabouts.networks.tagger import build_tagger, tagger_labels
+from hearabouts.training.save.members import write_graph
+from hearabouts.training.save.to_onnx import to_onnx
+from hearabouts.version import __version__
+
+_NETWORK, _START = "efficientat", "efficientat/mn04_as"
+_SAMPLE_RATE = 32_000
+_WINDOW_S = (1.0, 10.0)  # AudioSet's clips last 10 s
+_CAVEAT = "It was trained on AudioSet by EfficientAT's makers, and cannot recognise the clips that it saw there."
+
+
+def write_tagger(destination: Path, mirror: str | None = None) -> None:
+    with staging_folder(destination, overwrite=False) as staging:
+        weights = fetch_weights(_NETWORK, _START, mirror)
+        assert weights
+        labels = tagger_labels(mirror)
+        network = NormalisedNetwork(build_tagger(weights, _SAMPLE_RATE), normalise=False).eval()
+
+        def exact_logits(windows: np.ndarray) -> np.ndarray:
+            with torch.no_grad():
+                return network(torch.from_numpy(windows))[1].numpy()
+
+        member = Member(
+            _NETWORK,
+            _NETWORK,
+            *_WINDOW_S,
+            front_end="spectrogram",
+            parameters=sum(parameter.numel() for parameter in network.parameters()),
+            start=_START,
+            start_licence=weights.licence,
+            start_revision=weights.revision,
+        )
+        folder, window = staging.stage(), member.window(_SAMPLE_RATE)
+        sound = check_signal(window.longest)[0]
+        member, gap = write_graph(
+            member, window, to_onnx(network, window.longest), exact_logits, sound, MULTI_LABEL, folder
+        )
+        card = Card(
+            labels,
+            multi_label=True,
+            ensemble=[Ensemble([member], rule="mean")],
+            training=TrainingRecord(ClipCounts(), export_gap=gap, published=True),
+            sample_rate=_SAMPLE_RATE,
+            caveats=[_CAVEAT],
+            versions={"hearabouts": __version__},
+        )
+        write_card(card, folder)
+        staging.publish()
