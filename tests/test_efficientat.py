@@ -10,6 +10,7 @@ from miniatures import efficientat_library
 from sounds import sound
 from transformers import audio_utils
 
+import hearabouts
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.networks.efficientat import EfficientAtFront
 from hearabouts.networks.registry import build_network, fetch_weights
@@ -130,3 +131,16 @@ def test_a_list_of_other_labels_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("HEARABOUTS_WEIGHTS", str(tmp_path))
     with pytest.raises(HearaboutsError, match="each of AudioSet's 527 classes"):
         tagger_labels()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"frozen": True, "sample_rate": 32_000}, {"epochs": 3, "min_steps": 6}],
+    ids=["frozen at 32 kHz", "fine-tuned at 16 kHz"],
+)
+def test_a_member_learns_and_records_its_weights(weights, data, tmp_path, settings):
+    (tmp_path / "r.toml").write_text(f'faster_forms = false\n[members.efficientat]\nstart = "{START}"\n')
+    model = hearabouts.train(data, tmp_path / "m", tmp_path / "r.toml", settings=settings, report=False)
+    (member,) = model.card.members
+    assert (member.start, member.start_licence, member.start_revision) == (START, "MIT", weights.revision)
+    assert model.evaluation.accuracy > 0.9

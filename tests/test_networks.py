@@ -1,8 +1,6 @@
 """Every listed network, its front end and its exported graph."""
 
-import io
 import json
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +14,18 @@ from sounds import RATE, sound
 from transformers import audio_utils
 
 from hearabouts.audio.check_signal import check_signal
-from hearabouts.errors import UsageError
+from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.inference.runtimes import open_runner
-from hearabouts.model.graphs import OPSET
+from hearabouts.labelling import SINGLE_LABEL
+from hearabouts.model.card import Member
+from hearabouts.model.graphs import front_digest
 from hearabouts.networks.mel import LogMel
 from hearabouts.networks.network import NormalisedNetwork, prepare_export
 from hearabouts.networks.registry import ARCHITECTURES, architecture_of, build_network, fetch_weights
 from hearabouts.networks.resampling import Resample
 from hearabouts.networks.whisper import SPEECH_LEVEL
+from hearabouts.onnx_export.complexity import cost_of
+from hearabouts.training.save.to_onnx import check_export, to_onnx, trace
 
 NAMES = [architecture.name for architecture in ARCHITECTURES]
 FIVE_POOLINGS = ("aclnet", "vgg12")  # these need 32 frames
@@ -48,24 +50,18 @@ def narrow(checkpoints):
         weights = checkpoints[name][0] if name in checkpoints else None
         options = {"width": 0.2} if "width" in architecture_of(name).options else {}
         network = build_network(name, 4, rate, weights=weights, options=options)
+        if isinstance(network.embed, torch.nn.Identity):  # as training does
+            network.embed = torch.nn.BatchNorm1d(network.backbone.size, affine=False)
         return calibrate_batch_norms(NormalisedNetwork(network, normalise=True), rate)
 
     return narrow
 
 
 def exported(module, example_samples):
+    """Runs a module that has one output on ONNX Runtime."""
     prepare_export(module)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            module.eval(),
-            (torch.from_numpy(check_signal(example_samples, 2)),),
-            graph := io.BytesIO(),
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["waveform"],
-            dynamic_axes={"waveform": {0: "batch", 1: "samples"}},
-        )
-    return open_runner("onnxruntime", graph.getvalue)
+    graph = trace(module.eval(), torch.from_numpy(check_signal(example_samples, 2)), ["output"])
+    return open_runner("onnxruntime", graph.SerializeToString)
 
 
 @pytest.mark.parametrize(("name", "count"), [("aclnet", 2_664_378), ("aclresnet50", 24_561_402), ("vgg12", 12_625_226)])
@@ -91,14 +87,51 @@ def test_tiny_gives_the_logits_that_a_format_1_model_stored():
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("rate", [16_000, 44_100])
+@pytest.mark.parametrize(("rate", "engine"), [(16_000, "onnxruntime"), (44_100, "onnxruntime"), (22_050, "openvino")])
 @pytest.mark.parametrize("name", NAMES)
-def test_onnx_outputs_match_torch_at_any_length(narrow, name, rate):
+def test_onnx_outputs_match_torch_at_any_length(narrow, name, rate, engine):
     network = narrow(name, rate)
-    run = exported(network, rate)
+    run = open_runner(engine, to_onnx(network, rate).SerializeToString)
     for batch in (check_signal(rate // 2 + 7, 3), sound("chirp", 1.37, rate=rate)[None]):
         for found, expected in zip(run(batch), network(torch.from_numpy(batch)), strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_an_export_that_differs_is_refused(narrow):
+    network, member = narrow("aclnet", RATE), Member("acl", "aclnet", 0.5, 2.5, front_end="learned")
+    graph = to_onnx(network, RATE).SerializeToString()
+
+    def check():
+        def logits(batch):
+            return network(torch.from_numpy(batch))[1].numpy()
+
+        return check_export(member, member.window(RATE), graph, logits, sound("chirp"), SINGLE_LABEL)
+
+    assert check() < 1e-4
+    network.network.classifier.bias[0] += 0.01
+    with pytest.raises(HearaboutsError, match="differs from its network"):
+        check()
+
+
+def test_only_identical_front_ends_have_the_same_digest():
+    def digest(rate=RATE, width=0.05):
+        network = build_network("vgg12", 2, rate, options={"width": width})
+        return front_digest(to_onnx(NormalisedNetwork(network, normalise=True), rate))
+
+    usual = digest()
+    assert digest(width=0.1) == usual != digest(22_050)
+
+
+def test_tiny_costs_the_same_at_any_rate():
+    def cost(rate):
+        network = calibrate_batch_norms(NormalisedNetwork(build_network("tiny", 10, rate), normalise=True), rate)
+        member = Member("tiny", "tiny", 1, 1, front_end="spectrogram")
+        found = cost_of(member, to_onnx(network, rate).SerializeToString(), rate)
+        return found.network_bytes, found.network_macs
+
+    usual = cost(RATE)
+    assert cost(22_050) == cost(32_000) == usual and usual[1] < 30_000_000
 
 
 @torch.no_grad()
@@ -135,7 +168,7 @@ def test_classes_that_differ_only_above_8_khz_are_learnt_at_32_khz(narrow, name)
         torch.nn.functional.cross_entropy(network(waveforms)[1], labels).backward()
         optimiser.step()
     with torch.no_grad():
-        network(examples(40)[0])  # the batch norms keep the statistics of their last batch
+        torch.optim.swa_utils.update_bn([examples(40)[0]], network)
         waveforms, labels = examples(40)
         assert (network.eval()(waveforms)[1].argmax(1) == labels).float().mean() >= 0.95
 

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hearabouts.networks.layers import split_blocks
+
 _BAND_GROUPS = 4
 
 
 class FactoredFourier:
-    """A transform in the two stages of Cooley and Tukey, which need a tenth of one matrix's products, or fewer.
+    """A transform in the two stages of Cooley and Tukey, which need several times fewer products than one matrix.
 
     With `fft_size = rows * columns`, a frame is written row by row into a matrix. The first stage transforms each
     column. The second combines the columns' bin `k` into the frame's bins `k`, `k + rows`, `k + 2 * rows` and so on.
@@ -51,8 +53,7 @@ class FactoredFourier:
         parts = math.ceil(self.window_size / self.hop)
         if missing := parts * self.hop - self.window_size:
             waveform = functional.pad(waveform, (0, missing))
-        whole_hops = waveform[:, : waveform.shape[1] // self.hop * self.hop]
-        hops = whole_hops.reshape(waveform.shape[0], -1, self.hop).transpose(1, 2)
+        hops = split_blocks(waveform, self.hop)
         earlier = [hops[:, :, part : part + 1 - parts] for part in range(parts - 1)]
         return torch.cat([*earlier, hops[:, : self.hop - missing, parts - 1 :]], 1)
 

@@ -30,6 +30,12 @@ def widened(channels: int, width: float) -> int:
     return max(1, round(channels * width))
 
 
+def split_blocks(waveform: Tensor, size: int) -> Tensor:
+    """Cut (batch, samples) into (batch, size, blocks). Samples after the last whole block are dropped."""
+    whole_blocks = waveform[:, : waveform.shape[1] // size * size]
+    return whole_blocks.reshape(waveform.shape[0], -1, size).transpose(1, 2)
+
+
 def standardise(values: Tensor, dims: tuple[int, ...], epsilon: float) -> Tensor:
     centred = values - values.mean(dims, keepdim=True)
     return centred / (centred.square().mean(dims, keepdim=True).sqrt() + epsilon)

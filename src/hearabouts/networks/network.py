@@ -47,7 +47,9 @@ class Network(nn.Module):
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
         features = self.augment(self.front(waveform))
-        embedding = self.embed(self.backbone(features))
+        # The exporter cannot always infer this size, and needs it when training has put a batch norm in `embed`.
+        pooled = self.backbone(features).reshape(features.shape[0], self.backbone.size)
+        embedding = self.embed(pooled)
         return embedding, self.classifier(self.dropout(embedding))
 
 

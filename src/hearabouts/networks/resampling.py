@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hearabouts.networks.layers import split_blocks
+
 # A Kaiser-windowed sinc that is flat up to 91 % of the lower Nyquist frequency, and about 90 dB down from 100 %.
 _ZERO_CROSSINGS = 64
 _CUTOFF = 0.955
@@ -35,25 +37,28 @@ class Resample(nn.Module):
         super().__init__()
         ratio = Fraction(to_rate, from_rate).limit_denominator(_LONGEST_PERIOD)
         periods = math.ceil(_FEWEST_PHASES / ratio.numerator)
-        # Each step of the convolution moves on by `stride` input samples, and gives `phases` output samples.
+        # Each step of the convolution moves on by a block of `stride` input samples, and gives `phases` samples.
         self.phases, self.stride = periods * ratio.numerator, periods * ratio.denominator
         bandwidth = min(1.0, float(ratio))
         self.reach = math.ceil(_ZERO_CROSSINGS / bandwidth)
+        self.blocks = 1 + math.ceil(2 * self.reach / self.stride)  # of `stride` samples, under one step's filters
 
-        input_times = torch.arange(-self.reach, self.stride + self.reach, dtype=torch.float64)
+        input_times = torch.arange(self.blocks * self.stride, dtype=torch.float64) - self.reach
         output_times = torch.arange(self.phases, dtype=torch.float64) / float(ratio)
         delays = input_times - output_times[:, None]
         cutoff = _CUTOFF * bandwidth
         kernels = cutoff * torch.sinc(cutoff * delays) * _kaiser(delays / self.reach)
-        self.register_buffer("kernels", kernels.float()[:, None], persistent=False)
+        # The samples of a block become channels, since runtimes are slow on one channel with a long, strided kernel.
+        kernels = kernels.reshape(self.phases, self.blocks, self.stride).transpose(1, 2)
+        self.register_buffer("kernels", kernels.float().contiguous(), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
         if self.phases == self.stride:
             return waveform
         length = (2 * waveform.shape[1] * self.phases + self.stride) // (2 * self.stride)
+        padded = functional.pad(waveform.float(), (self.reach, self.blocks * self.stride - self.reach))
         with torch.autocast(waveform.device.type, enabled=False):
-            padded = functional.pad(waveform.float()[:, None], (self.reach, self.reach + self.stride))
-            phases = functional.conv1d(padded, self.kernels, stride=self.stride)
+            phases = functional.conv1d(split_blocks(padded, self.stride), self.kernels)
         return phases.transpose(1, 2).flatten(1)[:, :length]
 
 
