@@ -24,7 +24,8 @@ class Targets(NamedTuple):
         return [tensor for tensor in self if tensor is not None]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Targets":
-        return self._make(None if tensor is None else change(tensor) for tensor in self)
+        optional = (None if tensor is None else change(tensor) for tensor in self[1:])
+        return Targets(change(self.labels), *optional)
 
     def rows(self, index: Tensor | slice) -> "Targets":
         return self.map(lambda tensor: tensor[index].float())

@@ -61,7 +61,7 @@ class Optimiser:
 
     def state(self) -> dict[str, Tensor]:
         """By parameter name, and in the parameters' shapes, so that another device can resume from it."""
-        state = {}
+        state: dict[str, Tensor] = {}
         for name, parameter in self._for_adam.items():
             state |= {f"adam.{name}.{key}": value for key, value in self._adam.state.get(parameter, {}).items()}
         for name, matrix in self._for_muon.items():
