@@ -11,7 +11,7 @@ import pytest
 import hearabouts
 from hearabouts.data.download.sources import sources
 from hearabouts.data.formats.layouts import read_dataset
-from hearabouts.storage import locked
+from hearabouts.storage import locked_work_folder
 
 ESC, URBAN = "ESC-50-master.zip", "UrbanSound8K.tar.gz"
 
@@ -151,7 +151,7 @@ def test_a_missing_or_endless_file_is_a_plain_error(mirror, run, tmp_path):
 def test_nothing_is_fetched_without_room_over_the_users_files_or_beside_another_run(mirror, run, tmp_path, monkeypatch):
     miniatures.lay_out(tmp_path, {"esc50/mine.txt": b"mine"})
     assert "not made by a download" in run("download", "esc50", tmp_path)[2]
-    with locked(tmp_path / "tau2022.partial", tmp_path):
+    with locked_work_folder(tmp_path / "tau2022"):
         assert "Another run" in run("download", "tau2022", tmp_path)[2]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=32e9))
     status, _, err = run("download", "tau2020", tmp_path)

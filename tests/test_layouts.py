@@ -28,7 +28,7 @@ def test_a_folder_beside_train_and_test_is_no_class(tmp_path):
     for part in ("train", "test", "unsorted"):
         write_classes(tmp_path / part, sites=1, takes=1)
     dataset = read_dataset(tmp_path)
-    assert len(dataset.clips) == 6 and "3 recordings have no label" in dataset.notes[0]
+    assert len(dataset.clips) == 6 and "3 recordings left out (no label)" in dataset.notes[0]
 
 
 def test_predictions_and_stray_label_files_never_replace_the_class_folders(tmp_path):
@@ -78,7 +78,7 @@ def test_audioset_matches_every_usual_name_and_counts_the_missing(tmp_path):
     assert "5 of 6 segments have audio, 1 are missing" in dataset.notes[0]
 
 
-def test_audacity_and_raven_labels_give_their_stretches(tmp_path):
+def test_audacity_and_raven_labels_give_their_segments(tmp_path):
     samples = sound("hiss", 6)
     for name in ("a", "b"):
         write(tmp_path / "site" / f"{name}.wav", samples, subtype="FLOAT")
@@ -123,3 +123,12 @@ def test_inspect_names_the_problems(tmp_path, run):
     assert any(
         "different labels" in line and "copy.wav (hiss)" in line and "0.wav (hum)" in line for line in out.splitlines()
     )
+
+
+def test_a_label_column_added_to_a_public_table_is_the_label(tmp_path):
+    write(tmp_path / "audio/1.wav", sound("hum"))
+    rows = [
+        ["filename", "category", "src_file", "label", "annotation"],
+        ["1.wav", "dog", 100, "animal", "near\nand loud"],
+    ]
+    assert read_dataset(write_table(tmp_path / "meta/mine.csv", rows)).clips[0].labels == ("animal",)

@@ -102,13 +102,15 @@ def test_several_labels_in_a_cell(root, heading, cells, first, multi):
     [
         ("file,kind\naudio/a.wav,x\n", "no label column.*file, kind"),
         ("file,label\naudio/a.wav,x\naudio/z.wav,y\n", "row 3: there is no file 'audio/z.wav'"),
-        ("file,label\naudio/a.wav,\n", "row 2 has no label"),
+        ("file,label\naudio/a.wav,\n", r"lists no clips. 1 row left out \(no label\).*row 2"),
         ("file,label\naudio/a.wav,dog, barking\n", "row 2 has more cells"),
         ("file,label,split\naudio/a.wav,x,tset\n", "row 2: the split 'tset'"),
         ("file,label,start,end\naudio/a.wav,x,2,1\n", "row 2: the end"),
         ("file,label,start,end\naudio/a.wav,x,soon,1\n", "row 2: 'soon' is not a time"),
         ('file,label,start,end\naudio/a.wav,x,1,"1,234"\n', "could be 1234 or 1.234"),
         ('file,label\naudio/a.wav,"x\naudio/a.wav,y\n', "row 2.*quotation mark"),
+        ("file,label,start,end\naudio/a.wav,x,NaN,1\n", "row 2: 'NaN' is not a time"),
+        ("file,label,start,end\naudio/a.wav,x,-3,1\n", "row 2: the start"),
         ("file,label\n", "lists no clips"),
     ],
 )
@@ -118,7 +120,7 @@ def test_a_wrong_table_is_named_with_its_row(root, text, message):
 
 
 def test_another_encoding_is_refused_with_the_way_out(root):
-    (root / "t.csv").write_text("file,label\naudio/a.wav,café\n", encoding="utf-16")
+    (root / "t.csv").write_text("file,label\naudio/a.wav,café\n", encoding="utf-32")
     with pytest.raises(HearaboutsError, match="CSV UTF-8"):
         read_dataset(root / "t.csv")
 

@@ -44,7 +44,7 @@ def kind_of(path: Path, named: Named) -> Kind:
         return Kind.OTHER
     if not head.strip():
         return Kind.EMPTY
-    return Kind.TRACK if audacity.delimiter_of(head) else kind_of_sheet(read_sheet(path, named.values(), head), named)
+    return Kind.TRACK if audacity.start_of(head) else kind_of_sheet(read_sheet(path, named.values(), head), named)
 
 
 def kind_of_sheet(sheet: Sheet, named: Named) -> Kind:

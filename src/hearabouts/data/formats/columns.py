@@ -56,7 +56,7 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        return bool(self.values) and all(map(NUMBER.fullmatch, self.values))
+        return 2 * sum(NUMBER.fullmatch(value) is not None for value in self.values) >= max(1, len(self.values))
 
 
 @dataclass(frozen=True)
@@ -173,9 +173,7 @@ def _suits(column: Column, role: str) -> bool:
     """Whether the content bears out a heading that could also mean something else."""
     if role == "split" and column.key != "split":
         return column.values <= PARTS.keys()
-    if role == "channel":
-        return all(map(str.isdecimal, column.values))
-    if role == "duration" or column.key in ("from", "to"):
+    if role in ("duration", "channel") or column.key in ("from", "to"):
         return column.is_numeric or not column.values
     if role == "status":
         return not column.values.isdisjoint({"ok", "unsure", "silent"})

@@ -89,11 +89,15 @@ def read_folder(root: Path, named: Named, read_table: Callable[[Path], Dataset])
             "with the columns file and label, or save Audacity or Raven labels beside them.",
             omissions,
         )
-    if len(whole) < len(contents.recordings) or dataset.layout != CLASS_FOLDERS:
-        labelled = set(map(os.path.realpath, {clip.path for clip in dataset.clips}))
-        unlabelled = (path for path in contents.recordings if os.path.realpath(path) not in labelled)
-        omissions += (unlabelled_recording(str(path)) for path in unlabelled)
+    omissions += (unlabelled_recording(str(path)) for path in _without_clips(contents.recordings, dataset.clips))
     return replace(dataset, label_files=contents.label_files, omissions=omissions)
+
+
+def _without_clips(recordings: Sequence[Path], clips: Sequence[Clip]) -> list[Path]:
+    used = {clip.path for clip in clips}
+    others = [path for path in recordings if path not in used]
+    by_other_paths = set(map(os.path.realpath, used.difference(recordings))) if others else set()
+    return [path for path in others if not by_other_paths or os.path.realpath(path) not in by_other_paths]
 
 
 def read_label_file(path: Path, kind: Kind, named: Named) -> Dataset:

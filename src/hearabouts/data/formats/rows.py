@@ -21,6 +21,8 @@ from hearabouts.text import label_key
 _TIME_ROLES = ("start", "end", "duration", "file_offset")
 _EARLIEST_S = -1.0  # a label that is dragged to the start of a track can begin a little before it
 _ROUNDING_S = 0.01
+_CHANNEL = re.compile(r"(\d{1,3})(\.0)?")
+_MIX = "To mix all channels, pass --column channel= with no name."
 _NO_TIME = ("", "na", "nan", "n/a", "null", "none")
 
 
@@ -118,9 +120,9 @@ def read_rows(sheet: Sheet, choice: ColumnChoice, first_channel: int | None = No
     if choice.is_prediction and sheet.has("heard"):
         places["heard"] = sheet.keys.index("heard")
     if "channel" in places and first_channel is None:
-        first_channel = 0 if "0" in choice.by_role["channel"].values else 1
+        first_channel = 0 if choice.by_role["channel"].values & {"0", "0.0"} else 1
         if not is_raven(sheet.headings) or first_channel == 0:
-            notes.append(f"In {sheet.path}, each segment is cut from its channel, counted from {first_channel}.")
+            notes.append(f"In {sheet.path}, segments are cut from their channel, counted from {first_channel}. {_MIX}")
     parser = _RowParser(sheet, choice, first_channel or 0)
     pick = itemgetter(*(places.get(role, len(sheet.headings)) for role in _Cells._fields))
     results: list[Row | Omission] = []
@@ -152,7 +154,7 @@ class _RowParser:
         try:
             has_times = not (_is_no_time(cells.start) and _is_no_time(cells.end + cells.duration))
             span = self._span(cells, where) if has_times else None
-            part = _part(cells.split, where)
+            part, channel = _part(cells.split, where), self._channel(cells.channel, where)
         except HearaboutsError:
             if labels:
                 raise
@@ -164,14 +166,22 @@ class _RowParser:
             self._path(cells.base_folder, cells.folder, cells.file),
             labels,
             span,
-            channel=int(cells.channel) - self._first_channel + 1 if cells.channel.strip().isdecimal() else None,
-            band_hz=band_hz(cells.low_hz, cells.high_hz) if cells.low_hz else None,
+            channel=channel,
+            band_hz=band_hz(cells.low_hz, cells.high_hz, self._seconds) if cells.low_hz else None,
             group=self._group(cells.group),
             device=self._device(cells.device),
             fold=self._fold(cells.fold),
             part=part,
             is_later_file=bool(cells.file_offset) and self._differ(cells.file_offset, cells.start, where),
         )
+
+    def _channel(self, text: str, where: str) -> int | None:
+        if not text.strip():
+            return None
+        number = _CHANNEL.fullmatch(text.strip())
+        if number is None:
+            raise HearaboutsError(f"{where}: '{text}' is no channel's number. {_MIX}")
+        return int(number[1]) - self._first_channel + 1
 
     def _differ(self, first: str, second: str, where: str) -> bool:
         if _is_no_time(first) or _is_no_time(second):
@@ -181,25 +191,25 @@ class _RowParser:
     def _span(self, cells: _Cells, where: str) -> tuple[float, float] | None:
         """An empty start or end is the start or end of the file."""
         seconds, units_s = self._seconds, self._units_s
-        start_s = 0.0 if _is_no_time(cells.start) else seconds(cells.start, where, units_s["start"])
+        start_s = seconds(cells.start, where, units_s["start"]) if cells.start.strip() else 0.0
         end_s = math.inf
-        if not _is_no_time(cells.end):
+        if cells.end.strip():
             end_s = seconds(cells.end, where, units_s["end"])
-        elif not _is_no_time(cells.duration):
+        elif cells.duration.strip():
             end_s = round(start_s + seconds(cells.duration, where, units_s["duration"]), 9)
-        if not _is_no_time(cells.file_offset):  # Raven's times count from the start of a whole sequence of files
+        if cells.file_offset.strip():  # Raven's times count from the start of a whole sequence of files
             offset_s = round(seconds(cells.file_offset, where), 9)
             start_s, end_s = offset_s, round(offset_s + (end_s - start_s), 9)
         return checked_span(start_s, end_s, where)
 
 
-def band_hz(low: str, high: str) -> tuple[float, float] | None:
-    """The frequencies serve only a note, so odd ones are no error."""
+def band_hz(low: str, high: str, numbers: Seconds) -> tuple[float, float] | None:
+    """The frequencies are written as the times are. They serve only a note, so odd ones are no error."""
     try:
-        band = float(low.replace(",", ".")), float(high.replace(",", "."))
-    except ValueError:
+        band = numbers(low, ""), numbers(high, "")
+    except HearaboutsError:
         return None
-    return band if 0 <= band[0] < band[1] < math.inf else None
+    return band if 0 <= band[0] < band[1] else None
 
 
 def _label_cells(cells: _Cells) -> tuple[str, str]:

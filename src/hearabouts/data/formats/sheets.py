@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hearabouts.audio.files import EXTENSIONS
-from hearabouts.data.formats.headings import NUMBER, heading_key, is_raven, role_of
+from hearabouts.data.formats.headings import NUMBER, heading_key, is_raven, rank_of, role_of
 from hearabouts.errors import HearaboutsError
 from hearabouts.text import uncell
 
@@ -102,8 +102,9 @@ class Sheet:
 
     def _swallows_rows(self, row: list[str], place: int) -> bool:
         """Whether the further lines of a cell are rows of the table, rather than a remark of several lines."""
-        known = [index for index, heading in enumerate(self.headings) if role_of(heading)]
-        if place in known:
+        ranked = sorted(enumerate(self.headings), key=lambda pair: rank_of(pair[1]), reverse=True)
+        known = list({role_of(heading): index for index, heading in ranked if role_of(heading)}.values())
+        if place in known:  # the likeliest column of a role holds no remarks
             return True
         lines = [line.split(self.delimiter) for line in row[place].split("\n")[1:]]
         if any(map(names_audio, row)):
@@ -129,11 +130,11 @@ def read_text(path: Path, most_bytes: int = -1) -> str:
     # The library's own ranking judges by the look of prose, and takes some short tables in UTF-8 for Windows-1252.
     readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="\0"))
-    if "\0" in text:
+    if text.count("\0") > len(text) / 8:  # a few are padding
         raise HearaboutsError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text, as 'CSV UTF-8' or as xlsx."
         )
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_sheet(path: Path, named: Iterable[str] = (), text: str | None = None) -> Sheet:

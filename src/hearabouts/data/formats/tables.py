@@ -22,7 +22,7 @@ class Dialect:
     """What is known about the tables of one data set or program."""
 
     name: str = "table"
-    columns: Named = field(default_factory=dict)  # the user's own choice comes before these
+    columns: Named = field(default_factory=dict)  # unless the user names another, or a column has the role's name
     audio_folders: Sequence[str] = ()  # where its recordings may lie, from the table's folder
     first_channel: int | None = None
     may_be_missing: Callable[[str], bool] = lambda _: False  # takes a path as the table writes it
@@ -32,7 +32,8 @@ PLAIN = Dialect()
 
 
 def read_table(sheet: Sheet, named: Named, dialect: Dialect = PLAIN) -> Dataset:
-    choice = choose_columns([sheet], {**dialect.columns, **named})
+    usual = {role: heading for role, heading in dialect.columns.items() if not (heading and sheet.has(role))}
+    choice = choose_columns([sheet], {**usual, **named})
     table = read_rows(sheet, choice, dialect.first_channel)
     is_plural = "label" in choice.by_role and choice.by_role["label"].key in _PLURALS
     cells = read_cells({cell: row.where for row in reversed(table.rows) for cell in row.cells}, is_plural)

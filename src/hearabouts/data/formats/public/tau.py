@@ -17,7 +17,8 @@ def read(source: Source) -> Dataset | None:
         return None
     setup = sheet.path.parent / "evaluation_setup"
     is_tau = sheet.has("scene_label") and not sheet.has("event_label")
-    dialect = Dialect("TAU") if is_tau else PLAIN
+    is_list = sheet.path.absolute().parent.name == "evaluation_setup"
+    dialect = Dialect("TAU", audio_folders=("..",) if is_list else ()) if is_tau else PLAIN
     training = _list_named(setup, "fold1_train") if sheet.path.name == "meta.csv" else None
     if training is None:
         is_meant = is_tau or (source.path.is_dir() and not sheet.has("IN FILE"))
