@@ -7,6 +7,7 @@ from sounds import RATE, sound, write, write_classes, write_table
 import hearabouts
 from hearabouts.data.audio_cache import decode_clips
 from hearabouts.data.formats.layouts import read_dataset
+from hearabouts.evaluation.seen import SeenIndex, record_seen
 
 
 def test_subfolders_of_a_class_are_groups(data):
@@ -38,6 +39,23 @@ def test_predictions_and_stray_label_files_never_replace_the_class_folders(tmp_p
     (tmp_path / "hum/site0-0/0.txt").write_text("0\t1\tfridge\n")
     with pytest.raises(hearabouts.HearaboutsError, match=r"unclear whether the folders.*0\.txt"):
         read_dataset(tmp_path)
+
+
+def test_a_seen_day_or_recording_is_recognised_in_a_small_new_set(tmp_path):
+    def sounds(folder):
+        return decode_clips(read_dataset(tmp_path / folder).clips).sounds
+
+    for folder, days in (("old", (1, 2, 3)), ("new", (3, 3, 4))):
+        for take, day in enumerate(days):
+            write(
+                tmp_path / folder / "hum" / f"2024030{day}_0{take}0000.wav", sound("hum", seed=take + len(days) * day)
+            )
+    assert [s.clip.day for s in SeenIndex(record_seen(sounds("old"))).unrelated(sounds("new"))] == ["2024-03-04"]
+    for folder, seed, start in (("a", 0, 0), ("copy", 0, 2), ("other", 1, 2)):
+        write(tmp_path / folder / "r.wav", sound("hum", 4, seed)).with_suffix(".txt").write_text(
+            f"{start}\t{start + 1}\tx"
+        )
+    assert [len(SeenIndex(record_seen(sounds("a"))).unrelated(sounds(name))) for name in ("copy", "other")] == [0, 1]
 
 
 def test_esc50_is_found_in_the_folder_it_was_unpacked_in(tmp_path):
