@@ -4,19 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from sounds import KINDS, ONE_MEMBER, RATE, sound, write, write_classes, write_table
 
 import hearabouts
-from hearabouts.data.cache import decode_clips
 from hearabouts.data.formats.layouts import read_dataset
-from hearabouts.training.augment import Augment
-from hearabouts.training.hardware import Hardware
-from hearabouts.training.lessons import Lessons
-from hearabouts.training.objective import HINTS, Objective, taught
-from hearabouts.training.recipe import MemberRecipe, load_recipe
-from hearabouts.training.task import Task
-from hearabouts.training.teacher import Teacher
+from hearabouts.model.card import ClipCounts
 
 BRIEF = (*ONE_MEMBER, "epochs=1")
 
@@ -89,7 +81,9 @@ def test_a_multi_label_teacher_teaches_unlabelled_audio(kind, pretrained, mixtur
     assert set(student.predict(sound("hum", seed=99) + sound("chirp", seed=99), RATE).labels) == {"hum", "chirp"}
 
 
-def test_test_clips_among_the_unlabelled_audio_are_not_learnt_from_and_the_rest_counts_as_seen(model, data, recipe, tmp_path):
+def test_test_clips_among_the_unlabelled_audio_are_not_learnt_from_and_the_rest_counts_as_seen(
+    model, data, recipe, tmp_path
+):
     shutil.copytree(data, tmp_path / "more/copies")
     new = write_classes(tmp_path / "more/new", sites=1, seed=2)
     student = hearabouts.train(
@@ -140,39 +134,6 @@ def test_what_the_teacher_knew_of_a_datas_own_test_clips_stands_beside_the_resul
     table = write_table(tmp_path / "t.csv", [("file", "label", "group", "split"), *rows])
     stored = hearabouts.train(table, tmp_path / "m", recipe, settings=BRIEF, teacher=model).card.training.test
     assert (stored.clips, stored.left_out, stored.optimistic) == (3, {"seen": 1}, True)
-
-
-def test_the_students_crops_are_cut_from_the_views_that_the_teacher_heard(model, data, tmp_path, monkeypatch):
-    recipe = load_recipe("tiny", {"crop_s": 1, "teacher_views": 2, "device_share": 0.5, "teacher_temperature": 1})
-    teacher, heard = Teacher(model, KINDS, False), []
-    assert teacher.pace > 0  # timed now, so that only views are heard below
-    monkeypatch.setattr(teacher, "hear", lambda views: Teacher.hear(teacher, (heard.append(v) or v for v in views)))
-    task = Task(recipe, list(KINDS), False, 0, Hardware(torch.device("cpu"), False), teacher=teacher)
-    noises = [each for each in decode_clips(read_dataset(data).clips).sounds if each.clip.labels == ("hiss",)]
-    lessons = Lessons(task, "tiny", noises[:8], tmp_path)
-    lessons.prepare(None)
-    augment = Augment(recipe.members["tiny"], torch.device("cpu"))
-    (batch,) = lessons.crops(augment.source_size(RATE)).epoch(np.random.default_rng(0))
-    views = np.stack(heard)
-    for crop, targets in zip(augment.shape(batch.waveform, RATE, batch.look).numpy(), batch.targets, strict=True):
-        matches = np.fft.irfft(np.fft.rfft(views) * np.fft.rfft(crop, views.shape[1]).conj()).max(1) / (crop @ crop)
-        assert np.sort(matches)[-1] > 0.6 > np.sort(matches)[-2]
-        scores = list(model.predict(views[matches.argmax()], RATE).scores.values())
-        np.testing.assert_allclose(targets[3:6], scores, atol=1e-4)
-
-
-def test_the_loss_is_hintons_with_the_hints_error():
-    torch.manual_seed(0)
-    spec = MemberRecipe("", teacher_share=0.7, teacher_temperature=3, teacher_hints=2)
-    logits, theirs, embedding, hints = torch.randn(5, 4), torch.randn(5, 4), torch.randn(5, 6), torch.randn(5, HINTS)
-    truth = torch.eye(5)  # the last clip is unlabelled
-    objective = Objective(lambda _: (embedding, logits), spec, False, 6)
-    found = objective(None, taught(truth, theirs.softmax(1), hints, spec=spec, multi_label=False))
-    hard = -logits.log_softmax(1)[:4].trace() - theirs[4].softmax(0) @ logits[4].log_softmax(0)
-    soft = -((theirs / 3).softmax(1) * (logits / 3).log_softmax(1)).sum()
-    torch.testing.assert_close(
-        found, 0.3 * hard + 0.7 * 9 * soft + 2 * 5 * (objective.hint(embedding) - hints).square().mean()
-    )
 
 
 def test_wrong_teachers_are_refused_before_any_work(model, pretrained, data, tmp_path, run):

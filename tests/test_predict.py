@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 import soxr
 from sounds import KINDS, RATE, lines, sound, values, write
+from stored_models import edited
 
 import hearabouts
 from hearabouts.machine import cpu_count
@@ -85,20 +85,12 @@ def test_engines_agree_in_float32_and_reduced_precisions_stay_near(model):
         assert "int8" in used and 0 < np.abs(fast - exact).max() < 0.05
 
 
-def edited(model, folder, change):
-    shutil.copytree(model.path, folder)
-    card = json.loads((folder / "model.json").read_text())
-    change(card)
-    (folder / "model.json").write_text(json.dumps(card))
-    return folder
-
-
 def test_a_precision_that_is_wrong_on_this_processor_is_not_used(model, tmp_path):
     def change(card):
         for member in card["ensemble"][0]["members"]:
             member["probe_logits"][0] += 50
 
-    assert set(hearabouts.load(edited(model, tmp_path / "m", change)).precisions.values()) == {"float32"}
+    assert set(hearabouts.load(edited(model.path, tmp_path / "m", change)).precisions.values()) == {"float32"}
 
 
 def test_a_precision_that_moves_the_scores_is_not_kept(data, recipe, tmp_path, monkeypatch):
@@ -141,7 +133,7 @@ def flip_a_bit(path):
     ],
 )
 def test_a_damaged_or_newer_model_gets_one_message(model, data, tmp_path, run, change, damage, message):
-    folder = edited(model, tmp_path / "m", change)
+    folder = edited(model.path, tmp_path / "m", change)
     if damage:
         damage(folder)
     status, out, err = run("predict", folder, data, "--precision", "float32")
@@ -177,13 +169,3 @@ def test_threads_respect_the_containers_quota(tmp_path, monkeypatch, files):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert cpu_count(tmp_path) == 1
-
-
-@pytest.mark.parametrize(
-    "folder", sorted((Path(__file__).parent / "stored").glob("format-*/")), ids=lambda path: path.name
-)
-def test_models_of_every_released_format_still_give_their_scores(folder):
-    found = hearabouts.load(folder, "float32").predict(sound("hum") + sound("hiss") / 4, RATE)
-    expected = json.loads(folder.with_suffix(".json").read_text())
-    assert found.scores == pytest.approx(expected["scores"], abs=1e-4)
-    assert found.familiarity == pytest.approx(expected["familiarity"], abs=1e-2)

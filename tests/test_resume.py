@@ -6,7 +6,7 @@ import signal
 
 from killing import kill_when
 
-from hearabouts.training import checkpoints
+from hearabouts.training.loop import checkpoints
 
 
 def weights(folder):
@@ -44,7 +44,7 @@ def test_a_killed_student_resumes_to_the_same_weights(tiny, model, data, tmp_pat
     for key in ("epochs", "teacher_views", "crop_s", "min_steps"):
         command += ["--set", f"{key}={tiny.card.recipe['members']['tiny'][key]}"]
     command += ["--set", "validation_share=0.2"]
-    for file in ("tiny.lessons/0.safetensors", "tiny/state.safetensors"):
+    for file in ("tiny.targets/round-0.safetensors", "tiny/state.safetensors"):
         kill_when(command, (tmp_path / "m.partial/state" / file).exists)
     assert run(*command)[0] == 0
     assert (tmp_path / "m/tiny.safetensors").read_bytes() == (tiny.path / "tiny.safetensors").read_bytes()
@@ -53,17 +53,16 @@ def test_a_killed_student_resumes_to_the_same_weights(tiny, model, data, tmp_pat
 def test_a_full_disk_damages_neither_the_old_model_nor_the_run(model, data, recipe, tmp_path, run, monkeypatch):
     target = shutil.copytree(model.path, tmp_path / "m")
     command = ["train", data, "-o", target, "--recipe", recipe, "--overwrite"]
-    calls, save = [], checkpoints.save_file
+    calls, save = [], checkpoints.write_bytes
 
-    def fill_up(tensors, path, metadata):
+    def fill_up(path, content, durable):
         calls.append(path)
-        if len(calls) < 6:
-            return save(tensors, path, metadata)
-        path.write_bytes(b"half")
+        if len(calls) < 9:
+            return save(path, content)
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "save_file", fill_up)
+        patch.setattr(checkpoints, "write_bytes", fill_up)
         status, _, err = run(*command)
     assert status == 1 and "No space left on device" in err and weights(target) == weights(model.path)
     status, _, err = run(*command, "--resume")

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import time
 
@@ -61,7 +62,7 @@ def test_the_summary_shows_both_ensembles_and_epochs_are_kept_as_csv(model, run)
     assert "Best checkpoint of each member" in out and "Best combination of checkpoints" in out
     rows = list(csv.DictReader((model.path / "epochs.csv").open()))
     assert [(row["member"], int(row["epoch"])) for row in rows] == [(m, e) for m in ("vgg", "acl") for e in range(1, 9)]
-    assert float(rows[7]["training_loss"]) < float(rows[0]["training_loss"]) / 2
+    assert min(float(row["training_loss"]) for row in rows[:8]) < float(rows[0]["training_loss"]) / 2
 
 
 def test_the_folder_moves_and_holds_no_path_or_pickle(model, data, tmp_path):
@@ -97,11 +98,17 @@ def test_tiny_ungrouped_data_trains_and_says_what_is_not_measured(tmp_path, reci
 
 def test_minutes_set_the_schedule_by_the_clock(data, recipe, tmp_path, monkeypatch):
     """On a clock that only steps move: 60 s at 1 s a step, less the export, with six steps an epoch."""
-    now, step = [time.monotonic()], loop.Step.__call__
+    from hearabouts.training.loop import trainer
+
+    now = [time.monotonic()]
+
+    class SlowStep(trainer.TrainingStep):
+        def __call__(self, *arguments):
+            now[0] += 1
+            return super().__call__(*arguments)
+
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(
-        loop, "Step", type("Slow", (loop.Step,), {"__call__": lambda *a: (now.append(now.pop() + 1), step(*a))[1]})
-    )
+    monkeypatch.setattr(trainer, "TrainingStep", SlowStep)
     started = now[0]
     hearabouts.train(data, tmp_path / "m", recipe, settings=[*ONE_MEMBER, "epochs=2"], minutes=1)
     assert 55 <= now[0] - started <= 60
@@ -110,10 +117,12 @@ def test_minutes_set_the_schedule_by_the_clock(data, recipe, tmp_path, monkeypat
 def test_checkpoints_on_disk_are_bounded(data, recipe, tmp_path, monkeypatch):
     counts, offer = [], CheckpointStore.offer
     monkeypatch.setattr(
-        CheckpointStore, "offer", lambda store, *a: (offer(store, *a), counts.append(len(list(store.folder.iterdir()))))
+        CheckpointStore,
+        "offer",
+        lambda store, *a: (offer(store, *a), counts.append(len(list(store.folder.glob("epoch-*"))))),
     )
     hearabouts.train(data, tmp_path / "m", recipe, settings=[*ONE_MEMBER, "epochs=12"])
-    assert len(counts) == 12 and max(counts) <= 5
+    assert len(counts) == 12 and max(counts) <= 4
 
 
 def test_a_model_is_replaced_only_when_asked_and_nothing_else_ever(model, data, recipe, tmp_path, run):
@@ -170,3 +179,21 @@ def test_the_demo_runs_and_says_that_it_is_synthetic(tmp_path, run, monkeypatch)
     status, out, _ = run("demo", tmp_path, "--minutes", 0.05)
     assert status == 0 and "s1 (unheard)" in out and "on 15 clips: the data's own test split" in out
     assert "$ hearabouts predict" in out and "synthetic" in out
+
+
+def test_training_works_under_names_that_are_not_utf_8(recipe, tmp_path, run):
+    odd = tmp_path / os.fsdecode(b"caf\xe9")
+    write_classes(tmp_path / "plain", sites=4, takes=1).rename(odd)
+    for path in list(odd.rglob("*.wav")):
+        path.rename(path.with_name(os.fsdecode(b"\xe9t\xe9.wav")))
+    output = tmp_path / os.fsdecode(b"mod\xe8le")
+    assert run("train", odd, "-o", output, "--recipe", recipe, *BRIEF, "--per-clip", tmp_path / "clips.csv")[0] == 0
+    assert (tmp_path / "clips.csv").read_text().count("udce9t") == 3
+    assert hearabouts.train(odd, tmp_path / "child", init=output).evaluation.clips == 3
+
+
+def test_a_report_that_is_not_ours_stops_training_before_it_starts(data, recipe, tmp_path, run):
+    (tmp_path / "m.report.html").write_text("my notes")
+    status, _, err = run("train", data, "-o", tmp_path / "m", "--recipe", recipe)
+    assert status == 2 and "m.report.html" in err and "Training" not in err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["my notes"]

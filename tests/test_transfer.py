@@ -1,5 +1,6 @@
 """Frozen members, multi-label pretraining, fine-tuning, refits, cross-validation and ensembles."""
 
+import csv
 import json
 
 import numpy as np
@@ -34,7 +35,9 @@ def test_new_clips_and_fixed_labels_embed_only_what_is_new(frozen, frozen_recipe
     table = write_table(tmp_path / "t.csv", [("file", "label", "group"), *rows])
     stored, store = [], EmbeddingCache._store
     monkeypatch.setattr(
-        EmbeddingCache, "_store", lambda own, view, rows: (stored.append(view.sound.clip.path.name), store(own, view, rows))
+        EmbeddingCache,
+        "_store",
+        lambda own, view, rows: (stored.append(view.sound.clip.path.name), store(own, view, rows)),
     )
     assert hearabouts.train(table, tmp_path / "m", frozen_recipe).predict(sound("hum"), RATE).label == "drone"
     assert stored == ["new.wav"] * 4
@@ -133,3 +136,21 @@ def test_an_ensemble_is_the_mean_of_its_models(model, frozen, pretrained, tmp_pa
 def test_members_with_one_front_end_share_it(frozen):
     (one, _), (two, _) = hearabouts.load(frozen.path, "float32").open()
     assert one.front is two.front is not None
+
+
+def test_init_goes_on_without_the_parents_device_responses_and_says_so(data, recipe, tmp_path, caplog):
+    write(tmp_path / "microphones/echo.wav", np.array([0.6, 0, 0, 0.3]))
+    settings = [*ONE_MEMBER, "epochs=1", "device_share=0.5", f"device_responses={tmp_path / 'microphones'}"]
+    parent = hearabouts.train(data, tmp_path / "parent", recipe, settings=settings, report=False)
+    child = hearabouts.train(data, tmp_path / "child", init=parent, report=False)
+    assert child.card.recipe["members"]["vgg"]["device_responses"] == "" and child.card.members[0].from_model
+    assert "device responses 'microphones', which are not here" in caplog.text
+
+
+def test_crossval_gives_each_clips_fold_and_calls_no_measured_class_unmeasured(frozen_recipe, tmp_path, run):
+    data = write_classes(tmp_path / "data", sites=6, takes=1)
+    for seed in range(3):
+        write(data / "clicks" / f"rare{seed}" / "0.wav", sound("clicks", seed=seed))
+    status, out, err = run("crossval", data, "--recipe", frozen_recipe, "--per-clip", tmp_path / "clips.csv")
+    assert status == 0 and "clicks" in out and "Not measured" not in out + err
+    assert {row["fold"] for row in csv.DictReader((tmp_path / "clips.csv").open())} == set("12345")

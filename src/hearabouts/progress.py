@@ -5,7 +5,17 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from hearabouts.text import one_line
+
+
+def _as_one_line(record: logging.LogRecord) -> bool:
+    """Messages hold users' file names and labels, which must break no handler and forge no line in any log."""
+    record.msg, record.args = one_line(record.getMessage()), ()
+    return True
+
+
 log = logging.getLogger("hearabouts")
+log.addFilter(_as_one_line)
 
 _QUIET_START_S = 2
 _REPORT_EVERY_S = 0.5

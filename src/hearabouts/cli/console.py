@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from hearabouts.progress import Progress, log
-from hearabouts.text import one_line
 
 if TYPE_CHECKING:
     from hearabouts.cli.bars import Bars
@@ -32,7 +31,7 @@ class Console(logging.Handler):
         self._last_line_at = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = _PREFIXES.get(record.levelno, "") + one_line(record.getMessage())
+        text = _PREFIXES.get(record.levelno, "") + record.getMessage()
         progress: Progress | None = getattr(record, "progress", None)
         if progress is None:
             self._print(text)

@@ -66,7 +66,7 @@ def _tables(card: Card, by_member: bool) -> Iterator[str]:
         scorer = ", scored by torch in float32" if training.best_combination else ""
         yield _table(f"Best checkpoint of each member, {chosen}{scorer}", training.each_best or training.test)
         yield _table(
-            f"Best combination of checkpoints (saved), {chosen}{scorer}", training.best_combination or training.test
+            f"Best combination of checkpoints, {chosen}{scorer} (saved)", training.best_combination or training.test
         )
     if by_member and (training.best_combination or not was_searched):
         yield _table("The saved model on the test clips", training.test)
@@ -87,6 +87,8 @@ def _notes(card: Card) -> Iterator[str]:
         if training.clips.train < _FEW_CLIPS and not training.refit:
             test_clips = counted(training.clips.test, "test clip")
             yield f"With so few clips, --refit may help: the model would also learn from the {test_clips}."
+    if not training.clips.train:
+        return
     if card.recipe.get("calibrate") and not training.calibrated:
         yield "There were too few clips to calibrate the scores."
     if card.recipe.get("unsure_share") and not card.ensemble[0].familiarity_weights:

@@ -1,13 +1,9 @@
 """`train` and `crossval`. They check all that they can before torch is imported."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from hearabouts.audio.files import find_audio
-from hearabouts.data.clips import Clip
 from hearabouts.data.formats.layouts import Columns, read_dataset
 from hearabouts.destinations.rules import check_results
 from hearabouts.errors import UsageError, require
@@ -15,6 +11,7 @@ from hearabouts.evaluation.results import Evaluation
 from hearabouts.inference.model import Model, Paths, as_model
 from hearabouts.progress import log
 from hearabouts.storage import PathLike, as_path
+from hearabouts.training.distil.pretraining import read_training_data, unlabelled_clips
 from hearabouts.training.recipes.choosing import choose_recipe
 from hearabouts.training.recipes.loading import DEFAULT, FALLBACK, Settings, load_recipe
 from hearabouts.training.request import Output, Request
@@ -44,20 +41,23 @@ def train(
     The model's `evaluation` is its result on test clips that nothing was selected on. The recipe is `quick`
     (`broad` if its weights cannot be had), or with `init` that model's own.
     Files that cannot be read are left out and logged as warnings.
-    A `teacher` is distilled into the recipe, on `data` and on any `unlabelled` files and folders.
+    A `teacher` is distilled into the recipe, on `data` and on any `unlabelled` files and folders. If `data`
+    has no labels, the student learns the teacher's classes, and serves as a later run's `init`.
     `report` writes OUTPUT.report.html beside the model.
     """
     deadline = _check_and_start_clock(minutes, seed)
     init_model = None if init is None else as_model(init)
     settings = settings if isinstance(settings, Mapping) else list(settings)  # they may be read twice
     loaded = choose_recipe(recipe, settings, init_model)
-    extra = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled)
-    if extra and teacher is None:
+    if unlabelled and teacher is None:
         raise UsageError("Unlabelled audio can only be learnt from with a teacher. Give one with --teacher.")
+    teacher_model = None if teacher is None else as_model(teacher)
+    dataset, is_pretraining = read_training_data(data, columns, teacher_model)
     request = Request(
-        teacher=None if teacher is None else as_model(teacher),
-        unlabelled=[Clip(Path(name), name, ()) for name in find_audio(extra)] if extra else [],
-        dataset=read_dataset(data, columns),
+        dataset=dataset,
+        teacher=teacher_model,
+        unlabelled=unlabelled_clips(unlabelled),
+        is_pretraining=is_pretraining,
         recipe=loaded.recipe,
         seed=seed,
         device=device,

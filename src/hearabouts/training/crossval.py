@@ -41,7 +41,7 @@ def run_crossval(request: Request, fold_count: int | None) -> Evaluation:
             c for c in dataset.clips if c.part != "unused" and (c.fold or c.part != "test" or not dataset.has_folds)
         ]
         decoded = decode(clips, request, hardware)
-        classes = classes_of(dataset, [sound.clip for sound in decoded.sounds])
+        classes = classes_of(request, [sound.clip for sound in decoded.sounds])
         sounds = (
             decoded.sounds if dataset.has_folds else _with_folds(decoded.sounds, fold_count or _FOLDS, request.seed)
         )

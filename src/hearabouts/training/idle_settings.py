@@ -17,7 +17,7 @@ _TRAINING_KEYS = (
     *("rate_decay", "warmup_share", "weight_decay", "dropout", "averaging_share", "label_smoothing", "time_share"),
     *("compile", "teacher_views", "teacher_hints", "mixup_alpha", "masks", "mask_share", "mixstyle_share"),
 )
-_VIEW_KEYS = ("gain_db", "noise_db", "speed", "device_share", "device_responses")
+_VIEW_KEYS = ("view_weight", "gain_db", "noise_db", "speed", "device_share", "device_responses")
 _TEACHER_KEYS = ("teacher_views", "teacher_share", "teacher_temperature", "teacher_hints")
 _SEARCH_KEYS = ("validation_share", "checkpoints", "keep_checkpoints", "choose_members")
 
@@ -78,7 +78,7 @@ def _idle_in_member(request: Request, experiment: Experiment, plan: MemberPlan, 
         if not recipe.views:
             yield Idle(_VIEW_KEYS, "a frozen member is augmented only through its views, and has none")
     else:
-        yield Idle(("views", "penalties"), "it is for frozen members")
+        yield Idle(("views", "view_weight", "penalties"), "it is for frozen members")
     if key == "gain_db" and _ignores_level(plan):
         yield Idle(("gain_db",), "every window is brought to one level")
     if recipe.schedule != "decay":
@@ -107,6 +107,8 @@ def _ignores_level(plan: MemberPlan) -> bool:
         return False
     if plan.recipe.frozen and plan.recipe.normalise:
         return True
+    if plan.architecture.needs_weights:
+        return False  # these front ends are their makers', and keep the level
     front = getattr(plan.build().network.eval(), "front", None)
     if front is None:
         return False

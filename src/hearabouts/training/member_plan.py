@@ -130,8 +130,7 @@ class MemberPlan:
         shapes = {name: own.shape for name, own in network.state_dict().items() if not name.startswith("classifier.")}
         if any(name not in saved or saved[name].shape != shape for name, shape in shapes.items()):
             raise HearaboutsError(
-                f"'{self.name}' is another network in {model.path} than in the recipe. "
-                "Its options and its sample rate must be the same."
+                f"'{self.name}' is another network in {model.path} than in the recipe. Its options must be the same."
             )
         return {name: saved[name] for name in shapes}
 

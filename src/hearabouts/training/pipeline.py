@@ -10,6 +10,7 @@ from hearabouts.data.splits import Split
 from hearabouts.destinations.staging import StagingFolder, staging_folder, state_folder_of
 from hearabouts.evaluation.results import Evaluation
 from hearabouts.progress import log
+from hearabouts.text import counted
 from hearabouts.training.budget import fraction_of, plan_time
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.fitting import fit, refit
@@ -45,8 +46,7 @@ def _run(
     request: Request, prepared: Prepared, identity: str, state: Path, staging: StagingFolder | None
 ) -> Evaluation | None:
     experiment, split = prepared.experiment, prepared.split
-    sizes = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test clips"
-    log.info("%s: %d classes; %s (%s).", request.dataset.layout, len(experiment.classes), sizes, split.method.text)
+    log.info("%s: %d classes; %s.", request.dataset.layout, len(experiment.classes), _sizes(prepared))
     deadline = plan_time(experiment, split, request.deadline, request.refit)
 
     embedding_deadline = fraction_of(deadline, 1, 1) if experiment.trained else deadline
@@ -73,3 +73,11 @@ def fit_and_select(
     """The steps that `crossval` repeats for each fold."""
     candidates = fit(experiment, split, embedded, state, deadline)
     return select(experiment, candidates) if candidates else None
+
+
+def _sizes(prepared: Prepared) -> str:
+    split = prepared.split
+    if not split.train:
+        return counted(len(prepared.experiment.unlabelled), "unlabelled recording")
+    counts = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test clips"
+    return f"{counts} ({split.method.text})"

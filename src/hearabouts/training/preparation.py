@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hearabouts.data.audio_cache import Decoded, decode_clips
-from hearabouts.data.clips import Classes, Clip, Dataset, labels_of
+from hearabouts.data.clips import Classes, Clip, labels_of
 from hearabouts.data.problems import audio_problems
 from hearabouts.data.sounds import Sound
 from hearabouts.data.splits import Split, own_test_clips
-from hearabouts.errors import HearaboutsError
+from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.labelling import labelling_of
 from hearabouts.progress import log
 from hearabouts.text import kilohertz
@@ -35,23 +35,29 @@ def prepare(request: Request, hardware: Hardware) -> Prepared:
     initialisations = check_request(request)
     clips = [clip for clip in request.dataset.clips if request.refit or clip.part != "unused"]
     decoded = decode(clips, request, hardware)
-    classes = classes_of(request.dataset, [sound.clip for sound in decoded.sounds])
+    classes = classes_of(request, [sound.clip for sound in decoded.sounds])
     split = choose_split(request, [sound for sound in decoded.sounds if sound.clip.part != "unused"])
+    learnt = decoded.sounds if request.refit else split.train
     unlabelled: list[Sound] = []
     if request.unlabelled:
         extra = decode(request.unlabelled, request, hardware)
         unlabelled = usable_unlabelled(extra.sounds, request.dataset, split)
         decoded = replace(decoded, unreadable=[*decoded.unreadable, *extra.unreadable])
-    experiment = build_experiment(request, hardware, initialisations, classes, split.train, unlabelled)
+    if request.is_pretraining:
+        unlabelled += [replace(sound, clip=replace(sound.clip, labels=())) for sound in split.train]
+        split, learnt = Split([], [], split.method), []
+    experiment = build_experiment(request, hardware, initialisations, classes, split.train or unlabelled, unlabelled)
     for note in idle_settings(request, experiment, saves_model=True):
         log.warning("%s", note)
-    return Prepared(experiment, split, decoded, learnt=decoded.sounds if request.refit else split.train)
+    return Prepared(experiment, split, decoded, learnt)
 
 
 def check_request(request: Request) -> dict[str, Initialisation]:
     """All that can go wrong without any audio, so that it shows before the decoding. Gives the members' weights."""
-    classes = classes_of(request.dataset, request.dataset.clips)
+    classes = classes_of(request, request.dataset.clips)
     own_test_clips(request.dataset, request.test_fold)
+    if request.is_pretraining and request.refit:
+        raise UsageError("--refit also learns from the labelled test clips, and this run uses no labels.")
     if request.teacher:
         Teacher(request.teacher, classes, request.recipe.sample_rate)
     members = request.recipe.members.items()
@@ -61,9 +67,11 @@ def check_request(request: Request) -> dict[str, Initialisation]:
     return initialisations
 
 
-def classes_of(dataset: Dataset, clips: Sequence[Clip]) -> Classes:
+def classes_of(request: Request, clips: Sequence[Clip]) -> Classes:
     """The model's labels in order. There must be something to tell apart."""
-    present = labels_of(clips)
+    if request.is_pretraining and request.teacher and clips:
+        return Classes(tuple(request.teacher.labels), request.teacher.card.labelling)
+    dataset, present = request.dataset, labels_of(clips)
     if len(present) < 2:
         found = f"only the class '{present[0]}'" if present else "no usable audio"
         raise HearaboutsError(f"{dataset.source} has {found} to train on. A classifier needs at least two classes.")
@@ -101,6 +109,11 @@ def build_experiment(
             MemberPlan(name, recipe, classes, rate, request.seed, initialisations[name]), train
         )
         _note_resampling(f"The member '{name}'", members[name].architecture.network_rate(rate), rate)
+    if request.init and request.init.sample_rate != rate:
+        log.warning(
+            "The --init model learnt at %s. At %s its filters meet other frequencies, so it needs longer fine-tuning.",
+            *(kilohertz(request.init.sample_rate), kilohertz(rate)),
+        )
     teacher = None
     if request.teacher:
         teacher = Teacher(request.teacher, classes, rate)

@@ -23,6 +23,7 @@ class Request:
     init: Model | None = None
     teacher: Model | None = None
     unlabelled: Sequence[Clip] = ()
+    is_pretraining: bool = False  # whether the teacher gives all labels; see `distil.pretraining`
     test_fold: int | str | None = None
     refit: bool = False
     given_keys: Sequence[GivenKey] = ()  # the recipe keys that the user wrote

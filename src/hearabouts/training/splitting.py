@@ -18,6 +18,7 @@ from hearabouts.evaluation.evaluate import SELECTED_ON_TEST
 from hearabouts.evaluation.seen import SeenIndex
 from hearabouts.evaluation.summary import NO_RESULT
 from hearabouts.progress import log
+from hearabouts.text import counted
 from hearabouts.training.distil.splitting import split_as_teacher
 from hearabouts.training.request import Request
 
@@ -26,6 +27,8 @@ _MOST_RAISED_FRACTION = 0.2
 
 
 def choose_split(request: Request, sounds: Sequence[Sound]) -> Split:
+    if request.is_pretraining:
+        return _split_for_pretraining(request, sounds)
     if request.teacher:
         split = split_as_teacher(request, sounds)
     else:
@@ -39,6 +42,15 @@ def choose_split(request: Request, sounds: Sequence[Sound]) -> Split:
         notes = [NO_RESULT]
     for note in (*split.notes, *notes):
         log.warning("%s", note)
+    return split
+
+
+def _split_for_pretraining(request: Request, sounds: Sequence[Sound]) -> Split:
+    """Labelled data keeps its test clips back, so that a later run with `--init` can be tested on them."""
+    fraction = request.recipe.test_share if labels_in(sounds) else 0.0
+    split = split_off_test(request.dataset, sounds, request.test_fold, fraction, request.seed)
+    if split.test:
+        log.info("%s are kept out of pretraining: %s.", counted(len(split.test), "test clip"), split.method.text)
     return split
 
 

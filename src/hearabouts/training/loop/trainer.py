@@ -153,7 +153,8 @@ class _CheckpointKeeper:
     ) -> None:
         hardware = experiment.hardware
         self._experiment, self._plan, self._store, self._step = experiment, plan, store, step
-        self._recalibration_batches = recalibration_batches(experiment, plan, train) if hardware.leads else []
+        audio = train or experiment.unlabelled
+        self._recalibration_batches = recalibration_batches(experiment, plan, audio) if hardware.leads else []
         self._windows = ClipWindows(validation, plan.window, hardware, reused=hardware.leads) if validation else None
         self._truth = experiment.truth(validation)
         self._selects = experiment.recipe.checkpoints != "last"

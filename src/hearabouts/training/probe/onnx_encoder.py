@@ -114,7 +114,7 @@ class _ResampleToLength(nn.Module):
     def forward(self, waveform: Tensor) -> Tensor:
         if self.length is None:
             return self.resample(waveform)
-        return self.resample(nn.functional.pad(waveform, (0, 8)))[:, : self.length]
+        return self.resample(nn.functional.pad(waveform, (0, self.length // 100)))[:, : self.length]
 
 
 def _only_input(model: onnx.ModelProto) -> onnx.ValueInfoProto:

@@ -36,6 +36,8 @@ class ProbeRows:
                 view = View(sound, number)
                 weights, embeddings = self._cache.read(view)
                 targets, classes = self._targets(view, truth, len(weights))
+                if number:
+                    weights = weights * self._recipe.view_weight
                 if self._class_weights is not None:
                     weights = weights * self._class_weights[classes.argmax(1)]
                 folds = np.full(len(weights), self._folds.get(sound, -1))

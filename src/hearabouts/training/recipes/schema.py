@@ -56,6 +56,7 @@ class MemberRecipe(Struct, frozen=True, forbid_unknown_fields=True):
     teacher_hints: Amount = 12.0  # the weight of feature distillation
     # A frozen member
     views: Few = 0
+    view_weight: Annotated[float, Meta(ge=0.001, le=100)] = 1.0
     penalties: tuple[float, ...] = (0.03, 0.15, 0.75)
     # Augmentation
     gain_db: Amount = 0.0

@@ -24,7 +24,7 @@ from hearabouts.version import __version__
 def save(request: Request, prepared: Prepared, fitted: FittedEnsemble, identity: str, folder: Path) -> Card:
     """Write a model that can be opened. Its results are added once it has been tested."""
     experiment, split, teacher = prepared.experiment, prepared.split, request.teacher
-    members, export_gap = write_members(fitted, prepared.learnt, folder)
+    members, export_gap = write_members(fitted, prepared.learnt or experiment.unlabelled, folder)
     if fitted.epochs:
         _write_epochs(fitted.epochs, folder / EPOCHS)
     training = TrainingRecord(
