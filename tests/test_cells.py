@@ -71,7 +71,7 @@ def test_further_columns_of_a_track_are_no_part_of_the_label(tmp_path):
     recordings(tmp_path, "x.wav")
     save(tmp_path / "x.txt", "0\t1\ttoad\t0.91\n1\t2\ttoad\t0.35\tfar\n")
     assert found(tmp_path) == [("x.wav", (0, 1), "toad"), ("x.wav", (1, 2), "toad")]
-    assert "columns after the label are not used" in notes(tmp_path)
+    assert "1 column left out (it follows the label" in notes(tmp_path)
 
 
 @pytest.mark.parametrize("suffix", [".wav", ""])

@@ -29,6 +29,7 @@ def read(root, text, columns=()):
         ("begin_s,duration_ms", "1.5,500"),
         ("offset,duration", "1.5,0.5"),
         ("offset,end", "1.5,2"),
+        ("start (mm:ss),end (mm:ss)", "0:01.5,0:02"),
         ("from,to", "1.5,2"),
     ],
 )
@@ -40,6 +41,7 @@ def test_times_are_known_under_their_usual_names_and_units(root, headings, cells
     ("headings", "cells", "message"),
     [
         ("start_sample,end_sample", "0,16000", "unclear what the times in 'start_sample', 'end_sample' mean"),
+        ("time_s,remark", "1,far", "unclear what the times in 'time_s' mean"),
         ("t1,t2", "1,2", "unclear what the times in 't1', 't2' mean"),
         ("onset,remark", "1,far", "'onset', but a segment needs a start and an end"),
     ],
@@ -108,7 +110,7 @@ def test_inspect_shows_which_column_was_read_as_what(root):
 
 def test_a_column_for_each_class(root):
     rows = [
-        ["", "file", "toad", "frog", "depth"],
+        ["observer_id", "file", "toad", "frog", "depth"],
         [0, "x.wav", 1, 0, 3],
         [1, "y.wav", True, 1.0, 0],
         [2, "z.wav", 0, 0, 1],

@@ -20,7 +20,7 @@ SEQUENCE = ["Begin Path", "File Offset (s)", "Species"]
 
 
 @pytest.mark.parametrize("written", ["x.wav", "x", "X.WAV", "pond/x.wav", "E:\\field\\pond\\x.wav", "/mnt/old/x.flac"])
-@pytest.mark.parametrize("table", ["t.csv", "labels/t.csv"])
+@pytest.mark.parametrize("table", ["t.csv", "labels/t.csv", "labels/2024/t.csv"])
 def test_a_table_finds_the_one_recording_that_fits(tmp_path, table, written):
     recordings(tmp_path, "audio/pond/x.wav", "audio/ditch/y.wav")
     save(tmp_path / table, f"file,label\n{written},toad\n")
@@ -41,6 +41,12 @@ def test_a_table_never_chooses_between_recordings(tmp_path, rows, message):
     recordings(tmp_path, "pond/x.wav", "ditch/x.wav", "y.wav", "y.flac", "ditch/z.wav", "w.wav")
     with pytest.raises(HearaboutsError, match=message):
         read_dataset(save(tmp_path / "t.csv", lines([("file", "label"), *((row, "toad") for row in rows)], ",")))
+
+
+def test_a_missing_recording_is_not_taken_from_a_neighbouring_data_set(tmp_path):
+    recordings(tmp_path, "mine/y.wav", "other/x.wav")
+    with pytest.raises(HearaboutsError, match="there is no file"):
+        read_dataset(save(tmp_path / "mine/t.csv", "file,label\nx.wav,toad\n"))
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,10 @@ def test_birdnets_results_do_not_replace_class_folders(tmp_path, name, text):
     assert "predictions are not labels" in notes(tmp_path) and read_dataset(tmp_path).label_files == [path]
 
 
-def test_renamed_results_of_birdnet_in_class_folders_are_a_conflict(tmp_path):
+@pytest.mark.parametrize("text", [BIRDNET, "0.0\t3.0\tSiren\t0.3\n"])
+def test_renamed_results_of_birdnet_in_class_folders_are_a_conflict(tmp_path, text):
     recordings(tmp_path, "frog/2.wav", "toad/1.wav")
-    save(tmp_path / "toad/1.txt", BIRDNET)
+    save(tmp_path / "toad/1.txt", text)
     with pytest.raises(HearaboutsError, match="BirdNET's predictions"):
         read_dataset(tmp_path)
     assert found(tmp_path, "toad") == [("toad/1.wav", (0, 3), "Siren")] and "guesses" in notes(tmp_path / "toad")

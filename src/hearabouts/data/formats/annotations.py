@@ -19,6 +19,7 @@ from hearabouts.errors import HearaboutsError, some
 PREDICTED = ".hearabouts."  # in the name of a label file that `predict` wrote
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".lab", ".ann", *WORKBOOKS)
 _HEAD_BYTES = 1 << 14
+_MOST_NOTES = 10
 _SEQUENCE_COLUMNS = ("beginpath", "beginfile")
 _NAME_ENDING = re.compile(r"\.[^.]*$|[ _-]+\(?[^\W\d_]+\)?$")
 _WORDS = "(labels?|audacity|raven|annotations?|selections?|table|track)"
@@ -91,6 +92,10 @@ def read_annotations(kinds: Mapping[Path, Kind], recordings: Recordings, named: 
         file = choice.by_role.get("file")
         lacks_offsets = file is not None and file.key in _SEQUENCE_COLUMNS and "file_offset" not in choice.by_role
         parts += (_place(sheet.path, read_rows(sheet, choice), recordings, lacks_offsets) for sheet in sheets)
+    own_notes = [note for part in parts for note in part.notes]
+    notes += own_notes[:_MOST_NOTES]
+    if own_notes[_MOST_NOTES:]:
+        notes.append(f"There are {len(own_notes) - _MOST_NOTES:,} more such notes on label files.")
     clips: dict[object, Clip] = {}
     for part in parts:
         for clip in part.clips:  # Raven lists a selection once for each view
@@ -99,7 +104,7 @@ def read_annotations(kinds: Mapping[Path, Kind], recordings: Recordings, named: 
         recordings.root,
         "annotated recordings",
         list(clips.values()),
-        notes=[*notes, *(note for part in parts for note in part.notes)],
+        notes=notes,
         omissions=[*omissions, *(omission for part in parts for omission in part.omissions)],
         columns=columns,
     )

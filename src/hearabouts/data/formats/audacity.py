@@ -13,7 +13,8 @@ from hearabouts.text import uncell
 
 _TIME = r"[-+]?\d[\d.,:]*(?:[eE][-+]?\d+)?"
 _POINT_TIME = r"[-+]?\d[\d.:]*"
-_WORD = r"[^\W\d_]{2}.*"
+_WORD = r"(?<![\d.])[^\W\d_].*"
+_SCORE = re.compile(r"0[.,]\d+|1[.,]0+")
 # Audacity writes tabs. Tracks that were typed or converted have other marks, and need a word to be told from numbers.
 _FIRST_LINES = {
     "\t": re.compile(rf"{_TIME} *\t *{_TIME} *(\t.*)?"),
@@ -63,8 +64,16 @@ def read_track(path: Path) -> Rows:
             results.append(Row(where, "", (label,) if label.strip() else (), span, band_hz=bands.get(number)))
         else:
             results.append(point_label(where))
-    has_more = any("".join(fields[3:]).strip() for _, fields in lines)
-    return Rows.of(results, [f"In {path}, the columns after the label are not used."] if has_more else [])
+    further = [fields[3].strip() for _, fields in lines if "".join(fields[3:]).strip()]
+    if further:
+        are_scores = all(map(_SCORE.fullmatch, further))
+        results.append(scores_in(str(path)) if are_scores else Omission("column", "it follows the label", str(path)))
+    return Rows.of(results, [])
+
+
+def scores_in(name: str) -> Omission:
+    """BirdNET writes its confidence after each label."""
+    return Omission("column", "it follows the label, and looks like a model's scores", name)
 
 
 def _fields(line: str, delimiter: str) -> list[str]:

@@ -15,7 +15,6 @@ Named = Mapping[str, str]  # the heading for each role; an empty one says that n
 
 PRESENT = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
 _ABSENT = frozenset({"0", "0.0", "0,0", "false", "no", "n"})
-_NO_CLASS = ("", "id", "index", "unnamed0", "istest", "istrain", "isvalid", "isval")
 _TIMES = ("start", "end", "duration")
 _VALUES_KEPT = 200
 _BATCH_ROWS = 500
@@ -198,7 +197,8 @@ def _is_raven_pair(rivals: Sequence[Column]) -> bool:
 
 def _class_columns(columns: Sequence[Column]) -> list[Column]:
     """A single column of ones and zeros is likelier a mark, such as `checked`, than a class."""
-    flags = [c for c in columns if c.values and c.values <= PRESENT | _ABSENT and c.key not in _NO_CLASS]
+    flags = [column for column in columns if column.values and column.values <= PRESENT | _ABSENT]
+    flags = [column for column in flags if not names.looks_like_number_or_mark(column.heading)]
     return [column for column in flags if column.values & PRESENT] if len(flags) > 1 else []
 
 

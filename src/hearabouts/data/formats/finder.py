@@ -22,6 +22,10 @@ class Recordings:
         self.root = root
         self._files = files
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._all
+
     def fitting(self, written: str, near: Path) -> list[Path]:
         """The recordings that share the longest end with a written path. Of equals, the nearest to a folder.
 

@@ -108,7 +108,7 @@ def read_label_file(path: Path, kind: Kind, named: Named) -> Dataset:
             break
     cells = read_cells({cell: clip.origin for clip in reversed(dataset.clips) for cell in clip.labels})
     clips = [replace(clip, labels=cells.labels_in(clip.labels), source=path) for clip in dataset.clips]
-    if predictions.as_prediction(path) or any(map(predictions.has_birdnet_columns, dataset.columns)):
+    if predictions.as_prediction(path) or predictions.like_birdnets(dataset):
         dataset = dataset.with_notes(_guesses(path))
     return replace(dataset, source=path, clips=clips, label_files=[path]).with_notes(*cells.notes)
 
@@ -166,7 +166,7 @@ def _labelled(contents: _Contents, annotated: Dataset) -> tuple[list[Clip], list
         for path, (part, own) in places.items()
         if own and path not in with_segments
     ]
-    by_birdnet = [use.table for use in annotated.columns if predictions.has_birdnet_columns(use)]
+    by_birdnet = predictions.like_birdnets(annotated)
     notes += map(_guesses, by_birdnet[:1])
     folder_keys = {label_key(label) for labels in classes.values() for label in labels}
     if segments and folder_keys.isdisjoint(map(label_key, labels_of(segments))):
@@ -209,15 +209,15 @@ def _classes_of(
     return {folder: tuple(label for label in own if not is_negative(label)) for folder, own in classes.items()}, notes
 
 
-def _guesses(path: Path) -> str:
+def _guesses(path: Path | str) -> str:
     return f"{path} looks like a model's answers. Unless you have checked them, its labels are guesses."
 
 
-def _unclear(root: Path, segment: Clip, by_birdnet: Sequence[Path]) -> str:
+def _unclear(root: Path, segment: Clip, by_birdnet: Sequence[str]) -> str:
     if by_birdnet:
         return (
             f"It is unclear whether the folders in {root} are classes: {by_birdnet[0]} has BirdNET's predictions of "
-            "other labels. Move such tables elsewhere, or check them and delete their column 'Confidence'."
+            "other labels. Move such files elsewhere, or check them and delete their column of confidences."
         )
     return (
         f"It is unclear whether the folders in {root} are classes: {segment.origin} gives other labels. "

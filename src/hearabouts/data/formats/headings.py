@@ -10,10 +10,10 @@ NUMBER = re.compile(r"[+-]?(\d[\d.,:]*|[.,]\d+)([eE][+-]?\d+)?")
 _HEADINGS = {
     "file": "file filename filepath path slicefilename fname audiofile audio recording beginpath beginfile infile "
     "audiofilename audiofilepath audiopath relativepath fullpath wav wavfile wavfilename wavpath soundfile soundfiles "
-    "clip clipname recordingname recordingfile filenames",
+    "clip clipname recordingname recordingid recordingfile filenames",
     "label": "label labels scenelabel class category classname scene annotation species tags eventlabel eventlabels "
     "manualid primarylabel commonname classlabel classes categories tag event events eventtype soundevent sound "
-    "soundclass soundtype speciesname speciescode scientificname ebirdcode calltype target annotations",
+    "soundclass soundtype speciesname speciesid speciescode scientificname ebirdcode calltype target annotations",
     "extra_labels": "secondarylabels",
     "group": "group groupid srcfile fsid location site place identifier",
     "device": "device sourcelabel",
@@ -30,7 +30,7 @@ _HEADINGS = {
 _KNOWN = {key: (role, rank) for role, keys in _HEADINGS.items() for rank, key in enumerate(keys.split())}
 
 _UNITS_S = {
-    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds", "mmss", "hhmmss", "hms"], 1.0),
     **dict.fromkeys(["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], 0.001),
     **dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0),
 }
@@ -41,9 +41,10 @@ _TIME_WORDS = {
 }
 _TIME_ROLES = {word: (role, rank) for role, words in _TIME_WORDS.items() for rank, word in enumerate(words.split())}
 _TIME = re.compile(
-    r"(?P<of>event|segment|seg|call|label|annotation|selection|detection|time)?"
+    r"(?:event|segment|seg|call|label|annotation|selection|detection|window|interval|region|time)?"
     rf"(?P<word>{'|'.join(_TIME_ROLES)})(?:time)?(?:(?:in)?(?P<unit>{'|'.join(_UNITS_S)}))?"
 )
+_POINT = re.compile(rf"t[012]|(time|timestamp|position)(in)?({'|'.join(_UNITS_S)})")
 _EDGE_WORDS = {"start", "begin", "onset", "end", "stop", "offset"}
 _TIME_LIKE = {*_EDGE_WORDS, "time", "times", "timestamp", "duration", "length", "position", *_UNITS_S} - {"min", "s"}
 _NOT_IN_THE_FILE = {"date", "day", "hour", "clock", "utc", "source", "src", "original", "orig", "video"}
@@ -105,8 +106,18 @@ def looks_like_time(heading: str) -> bool:
 def looks_like_edge(heading: str) -> bool:
     """Whether a heading suggests where a segment starts or ends within its file."""
     words = _words(heading)
-    is_edge = bool(_EDGE_WORDS.intersection(words)) or heading_key(heading) in ("t0", "t1", "t2")
+    is_edge = bool(_EDGE_WORDS.intersection(words)) or _POINT.fullmatch(heading_key(heading)) is not None
     return is_edge and not (_NOT_IN_THE_FILE | _NO_TIME).intersection(words)
+
+
+def looks_like_number_or_mark(heading: str) -> bool:
+    """Whether a column of ones and zeros is likelier a row's number, an identifier or a split than a class."""
+    words = _words(heading)
+    return (
+        not heading
+        or words[-1:] in (["id"], ["index"], ["unnamed"])
+        or (words[:1] == ["is"] and looks_like_split(heading))
+    )
 
 
 def looks_like_split(heading: str) -> bool:

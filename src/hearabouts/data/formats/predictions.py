@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from hearabouts.data.clips import ColumnUse, Omission
+from hearabouts.data.clips import ColumnUse, Dataset, Omission
 from hearabouts.data.formats.annotations import PREDICTED
+from hearabouts.data.formats.audacity import scores_in
 from hearabouts.data.formats.headings import heading_key
 from hearabouts.data.formats.sheets import read_sheet
 from hearabouts.errors import HearaboutsError
@@ -28,7 +29,13 @@ def as_prediction(path: Path) -> Omission | None:
     return Omission("result file", reason, str(path))
 
 
-def has_birdnet_columns(use: ColumnUse) -> bool:
+def like_birdnets(dataset: Dataset) -> list[str]:
+    """The label files that have the columns of BirdNET's results, whatever their names."""
+    tracks = [omission.name for omission in dataset.omissions if omission == scores_in(omission.name)]
+    return [*(str(use.table) for use in dataset.columns if _has_birdnets_columns(use)), *tracks]
+
+
+def _has_birdnets_columns(use: ColumnUse) -> bool:
     keys = set(map(heading_key, (*use.headings.values(), *use.unused)))
     return "confidence" in keys and not keys.isdisjoint({"commonname", "speciescode"})
 

@@ -12,6 +12,7 @@ from hearabouts.data.formats.finder import Recordings, find_files
 from hearabouts.data.formats.rows import Row, no_label, read_rows
 from hearabouts.data.formats.sheets import Sheet, names_audio
 from hearabouts.errors import HearaboutsError
+from hearabouts.storage import as_path
 from hearabouts.text import counted
 
 _PLURALS = ("labels", "tags", "eventlabels", "classes", "categories", "events")
@@ -61,11 +62,13 @@ def read_table(sheet: Sheet, named: Named, dialect: Dialect = PLAIN) -> Dataset:
 
 
 def scopes_around(folder: Path) -> Iterator[Recordings]:
-    """Where to search for recordings: below a table's folder, and then beside it, as labels may have their own."""
-    yield Recordings(folder)
-    parent = folder.resolve().parent
-    if parent != parent.parent:
-        yield Recordings(parent)
+    """Where to search for recordings: below a table's folder, or up to two levels above one that holds no audio."""
+    homes = as_path("~").parents
+    above = [parent for parent in folder.resolve().parents[:2] if parent not in homes and parent != parent.parent]
+    for scope in map(Recordings, [folder, *above]):
+        yield scope
+        if not scope.is_empty:
+            return
 
 
 def _find_recordings(
