@@ -16,7 +16,8 @@ install: .venv/installed
 .venv/demo-installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	if [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null; then \
-	    $(PIP_INSTALL) --no-deps --index-url $(CPU_TORCH_INDEX) torch; \
+	    $(PIP_INSTALL) --no-deps --retries 1 --index-url $(CPU_TORCH_INDEX) torch \
+	    || echo "PyTorch's CPU index does not answer, so the usual build is installed."; \
 	fi
 	$(PIP_INSTALL) --editable ".[train]"
 	touch $@

@@ -14,6 +14,8 @@ HEARABOUTS = [sys.executable, "-m", "hearabouts"]
 WORK = Path(os.environ.get("HEARABOUTS_WORK") or Path(__file__).parents[1] / "build" / "benchmarks").resolve()
 WORK.mkdir(parents=True, exist_ok=True)
 os.environ["HEARABOUTS_CACHE"] = str(WORK / "cache")
+if Path(os.environ.get("HEARABOUTS_DATA", ""), "efficientat").is_dir():
+    os.environ.setdefault("HEARABOUTS_WEIGHTS", os.environ["HEARABOUTS_DATA"])
 
 
 def data(name):
@@ -81,7 +83,7 @@ def trained(name, *how):
 
 
 def model(name):
-    """`paper` on ESC-10 or `quick` on ESC-50."""
+    """`paper` on ESC-10, or another recipe on ESC-50."""
     how = [table("esc10.csv", esc10()), "--minutes", 20] if name == "paper" else [data("esc50")]
     return trained(name, *how, "--recipe", name)
 

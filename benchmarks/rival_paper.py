@@ -23,11 +23,11 @@ def eager_members(folder, classes):
     import torch
     from safetensors.torch import load_file
 
-    from hearabouts.networks.networks import build
+    from hearabouts.networks.registry import build_network
 
     torch.set_grad_enabled(False)
     for name in NAMES:
-        net = build(name, classes).eval()
+        net = build_network(name, classes, RATE).eval()
         net.load_state_dict(load_file(folder / f"{name}.safetensors"), assign=True)
         yield lambda batch, net=net: net(standard(torch.from_numpy(batch)))[1].numpy()
 
@@ -69,10 +69,10 @@ class Trainer:
     def __init__(self, name, classes):
         import torch
 
-        from hearabouts.networks.networks import build
+        from hearabouts.networks.registry import build_network
 
         self.torch, self.spectral = torch, name == "vgg12"
-        self.net, self.crop = build(name, classes, 0.2), RATE * (5 if self.spectral else 1)
+        self.net, self.crop = build_network(name, classes, RATE, 0.2), RATE * (5 if self.spectral else 1)
         self.optimiser = torch.optim.Adam(self.net.parameters(), 1e-3 if self.spectral else 1e-4, weight_decay=1e-6)
         if self.spectral:
             self.net.front.register_forward_hook(

@@ -11,6 +11,7 @@ import yaml
 
 import hearabouts
 from hearabouts.dcase import rules
+from hearabouts.model.card import ClipCounts
 
 PAGE = (Path(__file__).parents[1] / "docs" / "research.md").read_text()
 SHRINK = ["options.width=0.06", "epochs=2", "min_steps=2", "validation_share=0.3", "faster_forms=false"]
@@ -25,6 +26,7 @@ def test_the_page_leads_from_nothing_to_two_tables_and_a_submission(run, tmp_pat
     monkeypatch.setattr(rules, "CLIPS", 12)
     miniatures.lay_out(tmp_path / "data/audioset", miniatures.audioset())
     miniatures.lay_out(tmp_path, {"entry.toml": blocks("toml")[0].encode(), "report.pdf": b"%PDF-1.7"})
+    monkeypatch.setenv("HEARABOUTS_WEIGHTS", str(miniatures.efficientat_library(tmp_path / "weights")))
     printed = {}
     with miniatures.mirror_of(monkeypatch) as mirror:
         mirror.offer("tau2020", miniatures.tau())
@@ -44,6 +46,8 @@ def test_the_page_leads_from_nothing_to_two_tables_and_a_submission(run, tmp_pat
     assert [member.start for member in refitted.members] == ["the model pretrained"] * 3
     with pytest.raises(hearabouts.HearaboutsError, match="trained or selected on all 90"):
         hearabouts.evaluate("scenes-all", "data/tau2020")
+
+    assert hearabouts.load("taught").card.training.clips == ClipCounts(unlabelled=40)
 
     with zipfile.ZipFile("submission.zip") as package:
         meta = yaml.safe_load(package.read(rules.files_of("Lastname_INST", 1)[1]))

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from safetensors.numpy import load_file
-from sounds import RATE, sound, values
+from sounds import RATE, sound, values, write
 from stored_models import ENSEMBLE, FROZEN, TINY
 
 import hearabouts
@@ -61,3 +61,10 @@ def test_stored_models_serve_as_init_and_as_teacher(data, tmp_path):
     np.testing.assert_array_equal(new["backbone.0.weight"], old["trunk.0.weight"])
     assert child.card.seen.format_1 and child.card.training.teacher == ENSEMBLE.name
     assert hearabouts.train(data, tmp_path / "frozen", init=FROZEN).evaluation.accuracy > 0.9
+
+
+def test_a_single_label_model_is_still_measured_on_segments_that_overlap(tmp_path):
+    write(tmp_path / "a.wav", np.concatenate([sound("hum", 3, 71), sound("hiss", 3, 71)]))
+    (tmp_path / "t.csv").write_text("file,label,start,end\na.wav,hum,0,3\na.wav,hiss,3,6\na.wav,chirp,1,2\n")
+    found = hearabouts.evaluate(FROZEN, tmp_path / "t.csv")
+    assert {label: metrics.accuracy for label, metrics in found.by_class.items()} == {"chirp": 0, "hiss": 1, "hum": 1}

@@ -1,6 +1,7 @@
 """Measuring a model with its own engine, on clips that it has never seen."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,6 +41,8 @@ def evaluate(
     """
     model = as_model(model)
     dataset = read_dataset(data, columns)
+    if not model.multi_label:
+        dataset = replace(dataset, clips=[_with_own_labels(clip) for clip in dataset.clips])
     own_test = own_test_clips(dataset, test_fold)
     test_clips, method = own_test or (set(dataset.clips), _UNSEEN)
     has_own_split = bool(own_test) or dataset.has_folds
@@ -61,7 +64,7 @@ def evaluate(
         "unreadable": len(clips) - len(decoded.sounds) - len(decoded.silent),
     }
     if not sounds:
-        raise HearaboutsError(f"There is nothing to evaluate in {dataset.source}: {_why_nothing(left_out)}")
+        raise HearaboutsError(f"There is nothing to evaluate in {dataset.name}: {_why_nothing(left_out)}")
 
     caveats = [Caveat(text) for text in model.card.caveats]
     if len(index.not_selected_on(sounds)) < len(sounds):
@@ -97,6 +100,13 @@ def score(model: Model, sounds: Sequence[Sound]) -> ScoredClips:
                 members[name][row] = list(values.values())
             progress.advance()
     return ScoredClips(_classes_of(model), sounds, scores, members)
+
+
+def _with_own_labels(clip: Clip) -> Clip:
+    """A single-label model is asked for a segment's own label, whatever other segments cover it."""
+    if not clip.overlapping:
+        return clip
+    return replace(clip, labels=tuple(label for label in clip.labels if label not in clip.overlapping), overlapping=())
 
 
 def _classes_of(model: Model) -> Classes:

@@ -35,17 +35,18 @@ class MemberSession:
     front: Runner | None = None
     batch_samples: int = CPU_BATCH
 
-    def batch_size(self, length: int) -> int:
-        if length >= _LONG_WINDOW and self.batch_samples <= CPU_BATCH:
-            return 1
-        return max(1, self.batch_samples // length)
-
     def features(self, batch: np.ndarray) -> np.ndarray:
         """What `body` takes."""
         return self.front(batch)[0] if self.front else batch
 
     def __call__(self, batch: np.ndarray) -> list[np.ndarray]:
         return self.body(self.features(batch))
+
+
+def batch_size(window_length: int, batch_samples: int) -> int:
+    if window_length >= _LONG_WINDOW and batch_samples <= CPU_BATCH:
+        return 1
+    return max(1, batch_samples // window_length)
 
 
 def workers() -> ThreadPoolExecutor:
@@ -125,7 +126,7 @@ class _Round(Generic[T]):
         for indices in sharing_a_front.values():
             group = [sessions[index] for index in indices]
             for length, found in windows[group[0].window].items():
-                size = min(session.batch_size(length) for session in group)
+                size = min(batch_size(length, session.batch_samples) for session in group)
                 for start in range(0, len(found), size):
                     batch = found[start : start + size]
                     self._batches.append(_Batch(indices, batch, pool.submit(_run, group, batch)))

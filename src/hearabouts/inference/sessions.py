@@ -8,7 +8,7 @@ import numpy as np
 
 from hearabouts.audio.check_signal import check_signal
 from hearabouts.errors import UsageError
-from hearabouts.inference.engine import CPU_BATCH, GPU_BATCH, MemberSession, workers
+from hearabouts.inference.engine import CPU_BATCH, GPU_BATCH, MemberSession, batch_size, workers
 from hearabouts.inference.runtimes import Runner, fast_precisions, open_runner
 from hearabouts.model.card import Card, Member
 from hearabouts.model.folder import damaged, read_file
@@ -73,7 +73,9 @@ def open_session(
     if not member.batches:
         batch_samples = 1
     if not member.front or (shared_fronts is None and precision != "bfloat16"):
-        return MemberSession(window, open_runner(engine, lambda: graph, precision, cache_key), None, batch_samples)
+        has_one_shape = window.shortest == window.longest and batch_size(window.longest, batch_samples) == 1
+        runner = open_runner(engine, lambda: graph, precision, cache_key, window.longest if has_one_shape else None)
+        return MemberSession(window, runner, None, batch_samples)
     front = open_runner(engine, lambda: _part_of(graph, "waveform", "features"), key=cache_key and member.front)
     body = open_runner(engine, lambda: _part_of(graph, "features"), precision, cache_key and f"{cache_key} body")
     if shared_fronts is not None:

@@ -54,3 +54,20 @@ def signed_root(values: Tensor) -> Tensor:
     It is linear near zero, where a true square root would magnify rounding errors.
     """
     return values / (values.abs() + 0.01).sqrt()
+
+
+class FrozenBatchNorm(nn.BatchNorm2d):
+    """Batch norm that keeps its running statistics in training too. Its scale and shift still learn."""
+
+    def train(self, mode: bool = True) -> "FrozenBatchNorm":
+        return super().train(False)
+
+
+def freeze_batch_norms(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.BatchNorm2d):
+            frozen = FrozenBatchNorm(child.num_features, child.eps).eval()
+            frozen.load_state_dict(child.state_dict())
+            setattr(module, name, frozen)
+        else:
+            freeze_batch_norms(child)

@@ -42,6 +42,7 @@ class Architecture:
     pretrained: tuple[Pretrained, ...] = ()
     config_files: tuple[str, ...] = ()  # JSON files beside its pretrained weights, which give its shape
     pretrained_in_paper: bool = True  # if so, results from random weights carry a caveat
+    freezes_batch_norm: bool = False  # whether its pretrained statistics must stay as they are in fine-tuning
     trainable: bool = True
     loads_own_weights: bool = False
 
@@ -78,6 +79,7 @@ ARCHITECTURES = (
         "spectrogram",
         sample_rates=efficientat.SAMPLE_RATES,
         pretrained=efficientat.PRETRAINED,
+        freezes_batch_norm=True,
     ),
     Architecture("resnet50", resnet50.ResNet50Encoder, "spectrogram", pretrained=_IMAGENET),
     Architecture("tiny", tiny.Tiny, "spectrogram", pretrained_in_paper=False),

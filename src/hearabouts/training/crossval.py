@@ -78,7 +78,7 @@ def _with_folds(sounds: Sequence[Sound], count: int, seed: int) -> list[Sound]:
 def _splits(request: Request, sounds: Sequence[Sound]) -> dict[str, Split]:
     names = fold_names(replace(request.dataset, clips=[sound.clip for sound in sounds]))
     if len(names) < 2:
-        raise HearaboutsError(f"{request.dataset.source} has only one fold or group, so it cannot be cross-validated.")
+        raise HearaboutsError(f"{request.dataset.name} has only one fold or group, so it cannot be cross-validated.")
     splits = {}
     for name in names:
         method = SplitMethod("fold" if request.dataset.has_folds else "held_back", f"fold {name}")

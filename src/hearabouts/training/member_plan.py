@@ -16,6 +16,7 @@ from hearabouts.inference.model import Model
 from hearabouts.model.card import Member
 from hearabouts.model.folder import read_file
 from hearabouts.model.migrations import tensor_name
+from hearabouts.networks.layers import freeze_batch_norms
 from hearabouts.networks.network import Network, NormalisedNetwork
 from hearabouts.networks.registry import Architecture, architecture_of, build_network, fetch_weights
 from hearabouts.networks.weights import Weights
@@ -118,6 +119,8 @@ class MemberPlan:
         if isinstance(network.embed, nn.Identity) and not self.recipe.frozen:
             # Thousands of uncentred features would make the first steps of a new classifier unstable.
             network.embed = nn.BatchNorm1d(network.backbone.size, affine=False)
+        if self.architecture.freezes_batch_norm and any(self.initialisation):
+            freeze_batch_norms(network.backbone)
         with torch.no_grad():
             network.classifier.bias.add_(self.classes.labelling.initial_bias(len(self.classes)))
 

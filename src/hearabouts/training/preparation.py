@@ -74,7 +74,7 @@ def classes_of(request: Request, clips: Sequence[Clip]) -> Classes:
     dataset, present = request.dataset, labels_of(clips)
     if len(present) < 2:
         found = f"only the class '{present[0]}'" if present else "no usable audio"
-        raise HearaboutsError(f"{dataset.source} has {found} to train on. A classifier needs at least two classes.")
+        raise HearaboutsError(f"{dataset.name} has {found} to train on. A classifier needs at least two classes.")
     position = {label: index for index, label in enumerate(dataset.vocabulary)}
     ordered = sorted(present, key=lambda label: position.get(label, len(position)))
     return Classes(tuple(ordered), labelling_of(dataset.multi_label))

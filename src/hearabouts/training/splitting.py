@@ -61,13 +61,13 @@ def complete_split(request: Request, split: Split) -> Split:
     trained = set(labels_in(split.train))
     if len(trained) < 2:
         raise HearaboutsError(
-            f"Without its test clips, {request.dataset.source} has fewer than two classes to train on. Add clips."
+            f"Without its test clips, {request.dataset.name} has fewer than two classes to train on. Add clips."
         )
     if lacking := [label for label in labels_in(split.test) if label not in trained]:
         split = split.with_caveat(Caveat(f"These classes have test clips but no training clips: {some(lacking, 10)}."))
     if request.recipe.select_on == "test":
         if not split.test:
-            raise HearaboutsError(f"select_on is 'test', but {request.dataset.source} gives no test clips.")
+            raise HearaboutsError(f"select_on is 'test', but {request.dataset.name} gives no test clips.")
         return replace(split, validation=split.test).with_caveat(SELECTED_ON_TEST)
     return _with_validation(request, split) if request.recipe.trains_networks else split
 

@@ -54,8 +54,13 @@ def fast_precisions(engine: str) -> list[str]:
     return ["int8"] if engine == "onnxruntime" else []
 
 
-def open_runner(engine: str, graph: Callable[[], bytes], precision: str = "float32", key: str = "") -> Runner:
-    """`key` names the graph's content. With one, a compiled copy is cached, and `graph` is called only without it."""
+def open_runner(
+    engine: str, graph: Callable[[], bytes], precision: str = "float32", key: str = "", samples: int | None = None
+) -> Runner:
+    """`key` names the graph's content. With one, a compiled copy is cached, and `graph` is called only without it.
+
+    With `samples`, every input has the shape (1, samples), for which a runtime can plan better.
+    """
     if engine == "openvino":
-        return open_vino.OpenVinoRunner(graph, precision, key)
-    return onnx_runtime.open_runner(graph(), on_gpu=engine == "cuda")
+        return open_vino.OpenVinoRunner(graph, precision, key, samples)
+    return onnx_runtime.open_runner(graph(), engine == "cuda", samples)

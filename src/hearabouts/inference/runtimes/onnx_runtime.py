@@ -22,16 +22,19 @@ def library() -> Any:
     return onnxruntime
 
 
-def open_runner(graph: bytes, on_gpu: bool = False) -> Callable[[np.ndarray], list[np.ndarray]]:
-    session = _open_session(graph, on_gpu)
+def open_runner(graph: bytes, on_gpu: bool, samples: int | None) -> Callable[[np.ndarray], list[np.ndarray]]:
+    session = _open_session(graph, on_gpu, samples)
     name = session.get_inputs()[0].name
     return lambda batch: session.run(None, {name: batch})
 
 
-def _open_session(graph: bytes, on_gpu: bool) -> Any:
+def _open_session(graph: bytes, on_gpu: bool, samples: int | None = None) -> Any:
     options = library().SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # failures arrive as exceptions
+    if samples:
+        options.add_free_dimension_override_by_name("batch", 1)
+        options.add_free_dimension_override_by_name("samples", samples)
     providers: list[Any] = ["CPUExecutionProvider"]
     if on_gpu:
         providers.insert(0, (_CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}))

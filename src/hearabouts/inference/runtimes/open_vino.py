@@ -28,7 +28,8 @@ def fast_precisions() -> list[str]:
 
 
 class OpenVinoRunner:
-    def __init__(self, graph: Callable[[], bytes], precision: str, key: str) -> None:
+    def __init__(self, graph: Callable[[], bytes], precision: str, key: str, samples: int | None) -> None:
+        self._samples = samples
         self._settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
@@ -37,7 +38,7 @@ class OpenVinoRunner:
             "ENABLE_CPU_PINNING": "NO",
         }
         processor = [_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        self._key = key and digest(key, self._settings, _library().get_version(), processor)
+        self._key = key and digest(key, samples, self._settings, _library().get_version(), processor)
         self._compiled = self._from_cache() or self._compile(graph)
         self._idle_requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -63,7 +64,11 @@ class OpenVinoRunner:
 
     def _compile(self, graph: Callable[[], bytes]) -> Any:
         with _compiling:  # one at a time, since compiling takes several times a graph's size in memory
-            compiled = _core().compile_model(_core().read_model(graph()), "CPU", self._settings)
+            model = _core().read_model(graph())
+            if self._samples:
+                model.reshape([1, self._samples])
+            compiled = _core().compile_model(model, "CPU", self._settings)
+            del model
             release_memory()
             if self._key:
                 with suppress(OSError):  # the cache may be read-only, or the disk full

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hearabouts.data.clips import Dataset
-from hearabouts.data.formats.layouts import recorder_days
+from hearabouts.data.recorder_days import recorder_days
 from hearabouts.data.sounds import Sound, coverage_of
 from hearabouts.data.splits import Split, SplitMethod, fold_names, held_back, split_off_test, without_audio_of
 from hearabouts.errors import HearaboutsError

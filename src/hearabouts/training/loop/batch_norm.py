@@ -6,12 +6,14 @@ reads them, so this changes nothing about it.
 """
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hearabouts.data.sounds import Sound
+from hearabouts.networks.layers import FrozenBatchNorm
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.loop.sampler import CropSampler, EpochShape, TrainingSet
@@ -44,7 +46,7 @@ def recalibrate_batch_norm(network: nn.Module, batches: Sequence[Tensor], hardwa
     `torch.optim.swa_utils.update_bn` would also switch dropout and spectrogram augmentation on.
     """
     network.eval()
-    momenta = {part: part.momentum for part in network.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)}
+    momenta = {part: part.momentum for part in network.modules() if _follows_its_input(part)}
     if not momenta:
         return
     for norm in momenta:
@@ -58,3 +60,7 @@ def recalibrate_batch_norm(network: nn.Module, batches: Sequence[Tensor], hardwa
     for norm, momentum in momenta.items():
         norm.momentum = momentum
         norm.eval()
+
+
+def _follows_its_input(module: nn.Module) -> TypeGuard[nn.BatchNorm1d | nn.BatchNorm2d]:
+    return isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d) and not isinstance(module, FrozenBatchNorm)

@@ -1,10 +1,10 @@
-"""The `quick` ensemble as a competent user would write it with transformers and scikit-learn.
+"""The `broad` ensemble as a competent user would write it with transformers and scikit-learn.
 
 It runs only the layers that are used, and does not pad Whisper's input to 30 s.
 
-rival_quick.py train TABLE FOLDER    fits without fold 1, with one augmented copy of each clip, and tests on fold 1
-rival_quick.py predict FOLDER PATH   predicts a file or a folder
-rival_quick.py embed FILE.npy PATH
+rival_broad.py train TABLE FOLDER    fits without fold 1, with one augmented copy of each clip, and tests on fold 1
+rival_broad.py predict FOLDER PATH   predicts a file or a folder
+rival_broad.py embed FILE.npy PATH
 """
 
 import csv
