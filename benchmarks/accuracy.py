@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import time
 
 import numpy as np
 import soundfile
 import soxr
-from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, student, table, timed, tiny
+from common import HEARABOUTS, WORK, data, esc10, esc50, main, model, student, table, timed, tiny, trained
 
 import hearabouts
 from hearabouts.text import percent
@@ -20,19 +19,64 @@ def train(name, rows, recipe=None, **more):
 
 
 def paper():
-    print(hearabouts.evaluate(model("paper"), table("esc10.csv", esc10()), test_fold=1))
+    print(hearabouts.evaluate(model("paper"), table("esc10.csv", esc10()), test_fold=1).describe(by_member=True))
+
+
+def taught_paper():
+    clips = table("esc10.csv", esc10())
+    teacher = trained("quick-ten", clips)
+    folder = trained("paper-taught", clips, "--recipe", "paper", "--minutes", 20, "--teacher", teacher)
+    print(hearabouts.evaluate(folder, clips, test_fold=1).describe(by_member=True))
+
+
+def cross_validate(source, *how, empty_caches=False):
+    if empty_caches:
+        shutil.rmtree(WORK / "cache", ignore_errors=True)
+    run = timed(*HEARABOUTS, "crossval", source, *how, "--json")
+    found = json.loads(run.out)
+    low, high = found["accuracy_interval"]
+    print(
+        f"{' '.join(how) or 'default'}: {percent(found['accuracy'])} ({100 * low:.1f} to {100 * high:.1f}), "
+        f"class mean {percent(found['macro_accuracy'])}, in {run.seconds:.0f} s and {run.peak_mb:.0f} MB"
+    )
+    print("  folds:", {name: percent(fold["accuracy"]) for name, fold in found["folds"].items()})
+    print("  members:", {name: percent(member["accuracy"]) for name, member in found["members"].items()})
+    print(f"  calibration error {found['calibration_error']:.3f}, log loss {found['log_loss']:.3f}", flush=True)
 
 
 def crossval():
-    shutil.rmtree(WORK / "cache", ignore_errors=True)
-    run = timed(*HEARABOUTS, "crossval", data("esc50"), "--json")
-    found = json.loads(run.out)
-    print(
-        f"{percent(found['accuracy'])} ± {100 * found['accuracy_std']:.1f} in {run.seconds:.0f} s, {run.peak_mb:.0f} MB"
-    )
-    print("folds:", {name: percent(fold["accuracy"]) for name, fold in found["folds"].items()})
-    print("members:", {name: percent(member["accuracy"]) for name, member in found["members"].items()})
-    print(f"expected calibration error {found['calibration_error']:.3f}, log loss {found['log_loss']:.3f}")
+    cross_validate(data("esc50"), empty_caches=True)
+
+
+def best():
+    cross_validate(data("esc50"), "--recipe", "best", empty_caches=True)
+
+
+def broad():
+    cross_validate(data("esc50"), "--recipe", "broad")
+
+
+def scenes():
+    for recipe in ("quick", "broad", "best"):
+        cross_validate(data("tau-clips"), "--recipe", recipe)
+
+
+def short_clips():
+    """Unbalanced classes, and the loudest 0.05 to 4 s of each clip."""
+    rng, rows = np.random.default_rng(0), []
+    kept_fraction = {label: rng.uniform(0.2, 0.8) for label in sorted({row["category"] for row in esc50()})}
+    (WORK / "short").mkdir(exist_ok=True)
+    for row in esc50():
+        if rng.random() < kept_fraction[row["category"]]:
+            samples, rate = soundfile.read(row["path"])
+            size = round(rate * (4 if rng.random() < 0.4 else np.exp(rng.uniform(np.log(0.05), np.log(4)))))
+            energy = np.concatenate([[0], np.cumsum(samples**2)])
+            start = int(np.argmax(energy[size:] - energy[:-size]))
+            rows.append(row | {"path": WORK / "short" / f"{len(rows)}.wav"})
+            soundfile.write(rows[-1]["path"], samples[start : start + size], rate, "FLOAT")
+    print(f"{len(rows)} clips")
+    for recipe in ("quick", "broad"):
+        cross_validate(table("short.csv", rows), "--recipe", recipe)
 
 
 def ten_classes():
@@ -41,6 +85,7 @@ def ten_classes():
     command = [*HEARABOUTS, "train", table("esc10.csv", esc10()), "-o", WORK / "ten", "--test-fold", 1, "--overwrite"]
     first, again = (timed(*command, HEARABOUTS_CACHE=str(cache)) for _ in range(2))
     print(f"{first.out}{first.seconds:.0f} s from empty caches, {again.seconds:.0f} s again, {first.peak_mb:.0f} MB")
+    print(f"the folder takes {sum(path.stat().st_size for path in (WORK / 'ten').iterdir()) / 1e6:.1f} MB")
     ten = hearabouts.load(WORK / "ten")
     for name, own in (("its own classes", "True"), ("the other 40 classes", "False")):
         rows = ten.predict_files(row["path"] for row in esc50() if (row["fold"], row["esc10"]) == ("1", own))
@@ -57,14 +102,12 @@ def few_clips():
             for label in {row["category"] for row in rows}
             for row in [r for r in pool if r["category"] == label][:count]
         ]
-        trained = train(
-            "few", [*chosen, *(row for row in rows if row["fold"] == "1")], settings={"faster_forms": False}
-        )
-        print(f"{count} clips a class: {percent(trained.evaluation.accuracy)} on fold 1", flush=True)
+        fitted = train("few", [*chosen, *(row for row in rows if row["fold"] == "1")], settings={"faster_forms": False})
+        print(f"{count} clips a class: {percent(fitted.evaluation.accuracy)} on fold 1", flush=True)
 
 
 def microphones():
-    """Fold 1 with each clip through one real microphone, taken in turn. Also reduced precision against float32."""
+    """Fold 1 with each clip through one real microphone, taken in turn."""
     rows = [row for row in esc50() if row["fold"] == "1"]
     responses = []
     for path in sorted(data("microphones").glob("*.wav")):
@@ -82,19 +125,9 @@ def microphones():
         soundfile.write(played[-1], heard * np.abs(samples).max() / np.abs(heard).max(), 16_000, "FLOAT")
     truth, clean = np.array([row["category"] for row in rows]), [row["path"] for row in rows]
 
-    def labels(paths, **how):
-        opened = hearabouts.load(model("quick"), **how)
-        return np.array([row.label for row in opened.predict_files(paths)]), opened.precisions
-
-    exact, _ = labels(clean, precision="float32")
-    print(f"float32: {percent(np.mean(exact == truth))}")
-    for engine in ("onnxruntime", "openvino"):
-        found, used = labels(clean, engine=engine)
-        print(
-            f"{engine} {used}: {percent(np.mean(found == truth))}, "
-            f"{percent(np.mean(found == exact))} of labels as float32's"
-        )
-    print(f"through {len(responses)} microphones: {percent(np.mean(labels(played)[0] == truth))}")
+    opened = hearabouts.load(model("quick"))
+    for name, paths in (("as recorded", clean), (f"through {len(responses)} microphones", played)):
+        print(f"{name}: {percent(np.mean(np.array([row.label for row in opened.predict_files(paths)]) == truth))}")
 
 
 def pretraining():
@@ -107,7 +140,15 @@ def pretraining():
     parent = hearabouts.train(
         others, WORK / "others", "paper", settings=network | {"epochs": 20, "test_share": 0}, overwrite=True
     )
-    for name, start in (("random weights", None), ("pretrained", parent)):
+    taught = hearabouts.train(  # the tagger does not know these labels, so only the audio is used
+        others,
+        WORK / "taught",
+        "paper",
+        settings=network | {"epochs": 20, "test_share": 0},
+        teacher=hearabouts.download("tagger", WORK),
+        overwrite=True,
+    )
+    for name, start in (("random weights", None), ("pretrained on labels", parent), ("taught by the tagger", taught)):
         runs = [
             train("tuned", esc10(), "paper", settings=network | {"epochs": 8}, init=start, seed=seed)
             for seed in range(3)
@@ -142,17 +183,10 @@ def _on_fold_1(folder):
         )
 
 
-def best():
-    """All of ESC-50 on a GPU. Without one, one epoch on ESC-10 shows only that the recipe trains."""
-    import torch
-
-    started, gpu = time.monotonic(), torch.cuda.is_available()
-    trained = train("best", esc50() if gpu else esc10(), "best", settings={} if gpu else {"epochs": 1})
-    print((trained.path / "epochs.csv").read_text() * (not gpu))
-    print(f"{trained.evaluation}\n{time.monotonic() - started:.0f} s")
-
-
-CASES = (paper, crossval, ten_classes, few_clips, microphones, pretraining, distilled, undistilled, best)
+CASES = (
+    *(crossval, best, broad, scenes, short_clips, ten_classes, few_clips, microphones),
+    *(paper, taught_paper, pretraining, distilled, undistilled),
+)
 
 if __name__ == "__main__":
     main({case.__name__: case for case in CASES}, __doc__)

@@ -115,34 +115,27 @@ def kills():
     print(f"train: {count} kills, the same weights as unbroken: {same}")
 
 
-def tau():
-    """64 hours of noise in TAU's layout. Every clip is decoded, and `paper` trains at full size, in two minutes."""
+def on_64_hours(*how):
+    """Train from empty caches on noise in TAU's layout."""
     shutil.rmtree(root := WORK / "tau", ignore_errors=True)
     (root / "audio").mkdir(parents=True)
-    noise, lines = (
-        np.random.default_rng(0).integers(-99, 99, 200_000, np.int16) * 256,
-        ["filename\tscene_label\tidentifier"],
-    )
+    noise = np.random.default_rng(0).integers(-99, 99, 200_000, np.int16) * 256
+    lines = ["filename\tscene_label\tidentifier"]
     for number in range(23_040):
         soundfile.write(root / f"audio/{number}.wav", noise[number : number + 160_000], 16_000, "PCM_U8")
         lines.append(f"audio/{number}.wav\tscene{number % 10}\tplace{number % 5000}")
     (root / "meta.csv").write_text("\n".join(lines))
-    shares = ["--set", "test_share=0.002", "--set", "validation_share=0.002"]
-    run = timed(
-        *HEARABOUTS,
-        "train",
-        root,
-        "-o",
-        root / "model",
-        "--recipe",
-        "paper",
-        *shares,
-        "--minutes",
-        2,
-        HEARABOUTS_CACHE=str(root / "cache"),
-    )
+    run = timed(*HEARABOUTS, "train", root, "-o", root / "model", *how, HEARABOUTS_CACHE=str(root / "cache"))
     print(f"64 hours: {run.peak_mb:.0f} MB at the peak, {run.seconds:.0f} s")
     shutil.rmtree(root)
+
+
+def tau_paper():
+    on_64_hours("--recipe", "paper", "--set", "test_share=0.002", "--set", "validation_share=0.002", "--minutes", 2)
+
+
+def tau_quick():
+    on_64_hours()
 
 
 def http():
@@ -192,4 +185,4 @@ def http():
 
 
 if __name__ == "__main__":
-    main({case.__name__: case for case in (files, hours, kills, tau, http)}, __doc__)
+    main({case.__name__: case for case in (files, hours, kills, tau_paper, tau_quick, http)}, __doc__)

@@ -58,12 +58,12 @@ def load_recipe(
     name = recipe.get("name", "") if isinstance(recipe, Mapping) else os.fspath(recipe)
     file = None if isinstance(recipe, Mapping) or name in recipe_names() else as_path(name)
     try:
-        plain = dict(recipe) if isinstance(recipe, Mapping) else tomllib.loads(recipe_text(name))
+        plain: dict[str, Any] = dict(recipe) if isinstance(recipe, Mapping) else tomllib.loads(recipe_text(name))
         given = _keys_in(plain) if file else []
         members = _resolve_members(plain)
         if file:
             _anchor_paths(members, file.absolute().parent)
-        plain = {"name": Path(name).stem, "sample_rate": default_rate} | plain | {"members": members}
+        plain = {"name": Path(name).stem, "sample_rate": default_rate, **plain, "members": members}
         for key, value in settings.items() if isinstance(settings, Mapping) else map(_parse_setting, settings):
             given.append(_apply(plain, key, value))
         # One by one, so that an error names the member.
