@@ -70,3 +70,12 @@ def test_an_unknown_key_in_a_file_suggests_the_right_one(tmp_path):
 def test_the_docs_explain_every_key():
     documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[1] / "docs/recipes.md").read_text()))
     assert {*Recipe.__struct_fields__, *MemberRecipe.__struct_fields__} <= documented
+
+
+def test_the_docs_example_is_a_recipe(tmp_path):
+    (example,) = re.findall(
+        r"```toml\n(.*?)```", (Path(__file__).parents[1] / "docs/recipes.md").read_text(), re.DOTALL
+    )
+    (tmp_path / "r.toml").write_text(example)
+    members = load_recipe(tmp_path / "r.toml").members
+    assert (len(members), members["vgg12"].crop_s, members["whisper"].crop_s) == (6, 2.5, 5)
