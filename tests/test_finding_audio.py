@@ -175,3 +175,11 @@ def test_times_in_a_wrong_unit_are_refused_and_a_stray_end_is_noted(tmp_path):
     save(tmp_path / "t.csv", "file,label,start,end\nx.wav,toad,0,2.01\nx.wav,toad,0,1\ny.wav,frog,1,30\n")
     (note,) = [problem for problem in hearabouts.inspect(tmp_path / "t.csv").problems if "Cut short" in problem]
     assert "1 segment" in note and "row 4" in note
+
+
+@pytest.mark.parametrize("before", ["", "E:\\field\\"])
+def test_a_missing_sites_recording_is_not_replaced_by_its_namesake_from_another_site(tmp_path, before):
+    recordings(tmp_path, "pond/0500.wav", "pond/0600.wav")
+    save(tmp_path / "t.csv", f"file,label\n{before}pond/0600.wav,frog\n{before}ditch/0500.wav,toad\n")
+    with pytest.raises(HearaboutsError, match=r"row 3: there is no file .*ditch/0500"):
+        read_dataset(tmp_path / "t.csv")

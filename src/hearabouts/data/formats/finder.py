@@ -112,7 +112,7 @@ def find_files(
                 searched[name] = path
         if found or searched:
             break
-    searched = _without_rivals(searched, found, origins)
+    searched = _in_own_folders(_without_rivals(searched, found, origins), origins)
     lacking = (name for name in origins if name not in found and name not in searched)
     searched |= {name: path for name in lacking if (path := locator.find(Path(), name))}
     return found | searched, list(searched)
@@ -134,6 +134,20 @@ def _without_rivals(searched: dict[str, Path], found: dict[str, Path], origins: 
                     "Put each recording in a folder of the name that the table gives."
                 )
     return searched
+
+
+def _in_own_folders(searched: dict[str, Path], origins: dict[str, str]) -> dict[str, Path]:
+    """Where a table has paths in north/ and south/, a missing south/1.wav is not north/1.wav."""
+    if not searched:
+        return searched
+    folders = {name: parts_of(name)[:-1] for name in origins}
+    last_folders = {own[-1] for own in folders.values() if own}
+
+    def lies_in_another(name: str, path: Path) -> bool:
+        actual = _folded(path.parent.name)
+        return bool(folders[name]) and actual in last_folders and actual not in folders[name]
+
+    return {name: path for name, path in searched.items() if not lies_in_another(name, path)}
 
 
 def _folded(name: str) -> str:
