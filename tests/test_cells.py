@@ -124,3 +124,15 @@ def test_a_long_label_file_is_recognised_wherever_its_first_part_ends(tmp_path, 
     recordings(tmp_path, "x.wav")
     save(tmp_path / "x.txt", lines([(0, 1, "x" * padding + "あ" * 9000), (1, 2, "あ")]))
     assert len(found(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("cell", ["set()", "list()", "character(0)"])
+def test_an_empty_list_from_python_or_r_is_no_class(cell):
+    assert read_cells({cell: "row 2"}).labels[cell] == ()
+
+
+@pytest.mark.parametrize("cell", ["NA", "nan", "#N/A", "toad;None"])
+def test_a_class_that_looks_like_a_missing_value_gets_a_note(cell):
+    cells = read_cells({cell: "row 2", "frog": "row 3"})
+    assert cells.labels[cell] == tuple(cell.split(";"))
+    assert len(cells.notes) == 1 and f"missing value: '{cells.labels[cell][-1]}'" in cells.notes[0]

@@ -12,6 +12,8 @@ from hearabouts.text import label_key
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _QUOTED_ITEMS = re.compile(rf"\s*(?:{_QUOTED}\s*,?\s*)+")
 _BRACKETS = re.compile(r"\[(.*)\]|c?\((.*)\)|\{(.*)\}", re.DOTALL)
+_EMPTY_LISTS = ("set()", "list()", "character(0)")
+_MISSING_VALUES = ("NA", "<NA>", "N/A", "#N/A", "nan", "NaN", "NULL", "None")
 _NO_ANSWER = re.compile(r"\s*(\(silent\)|\(unsure: .*\))\s*")
 
 
@@ -52,8 +54,16 @@ def read_cells(origins: Mapping[str, str], plural: bool = False) -> LabelCells:
         cell: tuple(dict.fromkeys(label.strip() if are_lists else label for label in own if label.strip()))
         for cell, own in (parts | lists).items()
     }
-    note = f"Despite its comma, each of these is one class: {some(map(repr, with_comma))}. Write several labels as a;b."
-    return LabelCells(labels, are_lists, (note,) if with_comma else ())
+    notes = []
+    if with_comma:
+        names = some(map(repr, with_comma))
+        notes.append(f"Despite its comma, each of these is one class: {names}. Write several labels as a;b.")
+    if missing := [label for label in _MISSING_VALUES if any(label in own for own in labels.values())]:
+        notes.append(
+            f"Each of these is a class, though programs write it for a missing value: {some(map(repr, missing))}. "
+            "If it means no label, leave those cells empty."
+        )
+    return LabelCells(labels, are_lists, tuple(notes))
 
 
 def _stand_alone(parts: Iterable[str], alone: set[str]) -> bool:
@@ -62,6 +72,8 @@ def _stand_alone(parts: Iterable[str], alone: set[str]) -> bool:
 
 def _list_items(cell: str, where: str) -> list[str] | None:
     """The items of a list as Python, NumPy, R or JSON write it. None for any other text."""
+    if cell in _EMPTY_LISTS:
+        return []
     brackets = _BRACKETS.fullmatch(cell)
     if brackets is None:
         return None
