@@ -136,3 +136,12 @@ def test_a_class_that_looks_like_a_missing_value_gets_a_note(cell):
     cells = read_cells({cell: "row 2", "frog": "row 3"})
     assert cells.labels[cell] == tuple(cell.split(";"))
     assert len(cells.notes) == 1 and f"missing value: '{cells.labels[cell][-1]}'" in cells.notes[0]
+
+
+@pytest.mark.parametrize(("others", "plural"), [([], True), (["toad", "frog", "toad, frog"], False)])
+def test_a_name_is_never_split_at_its_comma_in_silence(others, plural):
+    cells = read_cells(dict.fromkeys(["Chirp, tweet", *others], "row 2"), plural)
+    assert cells.labels["Chirp, tweet"] == ("Chirp", "tweet")
+    assert len(cells.notes) == 1 and "as in 'Chirp, tweet'. " in cells.notes[0]
+    listed = "['Chirp, tweet']"
+    assert read_cells(dict.fromkeys([listed, *others], "row 2"), plural).labels[listed] == ("Chirp, tweet",)

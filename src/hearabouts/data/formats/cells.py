@@ -46,8 +46,11 @@ def read_cells(origins: Mapping[str, str], plural: bool = False) -> LabelCells:
     alone = {label_key(label) for own in (*parts.values(), *lists.values()) for label in own} | {""}
     with_comma = sorted({label for own in parts.values() for label in own if "," in label})
     commas_separate = any(_stand_alone(label.split(","), alone) for label in with_comma)
+    maybe_names: list[str] = []
     if commas_separate or (plural and not has_separator):
         parts = {cell: re.split("[;|,]", cell) for cell in parts}
+        # Names are written with a space after their comma, and the parts of a name are no classes elsewhere.
+        maybe_names = [label for label in with_comma if ", " in label and not _stand_alone(label.split(","), alone)]
         with_comma = []
     are_lists = bool(lists) or has_separator or commas_separate or plural
     labels = {
@@ -58,6 +61,11 @@ def read_cells(origins: Mapping[str, str], plural: bool = False) -> LabelCells:
     if with_comma:
         names = some(map(repr, with_comma))
         notes.append(f"Despite its comma, each of these is one class: {names}. Write several labels as a;b.")
+    if maybe_names:
+        notes.append(
+            f"Commas are taken to separate labels, as in {some(map(repr, maybe_names), 3)}. "
+            "To keep a comma in a class's name, write the cell as a list: ['a, b']."
+        )
     if missing := [label for label in _MISSING_VALUES if any(label in own for own in labels.values())]:
         notes.append(
             f"Each of these is a class, though programs write it for a missing value: {some(map(repr, missing))}. "
