@@ -144,6 +144,17 @@ def test_the_axis_and_the_microphone_follow_the_models_rate(browser, tmp_path):
         assert page.evaluate("window.capturedAt") == 32_000
 
 
+def test_several_labels_stay_apart_though_one_has_a_comma(browser, tmp_path, walk):
+    def change(card):
+        card |= {"multi_label": True, "labels": ["Chirp, tweet", "Hiss", "Hum"]}
+        card["ensemble"][0] |= {"offset": 10.0, "familiarity_weights": []}  # every class is detected
+
+    with serving(edited(FROZEN, tmp_path / "model", change)) as port, browser.new_page() as page:
+        upload(page, f"http://127.0.0.1:{port}/", walk)
+        expect(page.locator("#result")).to_be_visible()
+        assert sorted(page.locator("#answer").inner_text().split("; ")) == ["Chirp, tweet", "Hiss", "Hum"]
+
+
 @pytest.mark.parametrize(("classes", "multi_label"), [(2, False), (50, False), (527, False), (527, True)])
 def test_the_report_stays_small_readable_and_text(page, tmp_path, classes, multi_label):
     rng = np.random.default_rng(0)

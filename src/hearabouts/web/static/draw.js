@@ -76,7 +76,7 @@ function drawLegend(model, segments) {
 }
 
 export function drawScores(model, prediction, range) {
-  const detected = prediction.labels?.length ? prediction.labels.join(", ") : prediction.label;
+  const detected = prediction.labels?.length ? prediction.labels.join("; ") : prediction.label;
   $("answer").textContent = { ok: detected, unsure: `Unsure. Best guess: ${prediction.label}`, silent: "Silent" }[prediction.status];
   const level = prediction.level_dbfs === null ? "" : `${prediction.level_dbfs.toFixed(0)} dBFS`;
   const facts = [`${clock(prediction.start_s)} to ${clock(prediction.end_s)}`, prediction.time?.replace("T", " "), level];
