@@ -131,3 +131,10 @@ def test_a_track_that_was_typed_or_converted_is_read(tmp_path, text):
     recordings(tmp_path, "x.wav")
     save(tmp_path / "x.txt", text)
     assert found(tmp_path) == [("x.wav", (0, 1.5), "tree frog")]
+
+
+@pytest.mark.parametrize("data", [".", "results.csv"])
+def test_birdnets_csv_is_called_guesses_when_it_gives_the_labels(tmp_path, data):
+    recordings(tmp_path, "x.wav")
+    save(tmp_path / "results.csv", "Start (s),End (s),Common name,Confidence,File\n0,3,Siren,0.2,x.wav\n")
+    assert "its labels are guesses" in notes(tmp_path / data)

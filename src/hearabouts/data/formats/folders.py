@@ -108,8 +108,8 @@ def read_label_file(path: Path, kind: Kind, named: Named) -> Dataset:
             break
     cells = read_cells({cell: clip.origin for clip in reversed(dataset.clips) for cell in clip.labels})
     clips = [replace(clip, labels=cells.labels_in(clip.labels), source=path) for clip in dataset.clips]
-    if predictions.as_prediction(path) or predictions.like_birdnets(dataset):
-        dataset = dataset.with_notes(_guesses(path))
+    if predictions.looks_predicted(path, dataset):
+        dataset = dataset.with_notes(predictions.guesses(path))
     return replace(dataset, source=path, clips=clips, label_files=[path]).with_notes(*cells.notes)
 
 
@@ -167,7 +167,7 @@ def _labelled(contents: _Contents, annotated: Dataset) -> tuple[list[Clip], list
         if own and path not in with_segments
     ]
     by_birdnet = predictions.like_birdnets(annotated)
-    notes += map(_guesses, by_birdnet[:1])
+    notes += map(predictions.guesses, by_birdnet[:1])
     folder_keys = {label_key(label) for labels in classes.values() for label in labels}
     if segments and folder_keys.isdisjoint(map(label_key, labels_of(segments))):
         annotated_folders = {contents.place(path)[1][:1] for path in with_segments}
@@ -207,10 +207,6 @@ def _classes_of(
             "To use that table, give it as DATA."
         )
     return {folder: tuple(label for label in own if not is_negative(label)) for folder, own in classes.items()}, notes
-
-
-def _guesses(path: Path | str) -> str:
-    return f"{path} looks like a model's answers. Unless you have checked them, its labels are guesses."
 
 
 def _unclear(root: Path, segment: Clip, by_birdnet: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from hearabouts.data.formats.annotations import Kind, kind_of, kind_of_sheet, na
 from hearabouts.data.formats.columns import Columns, Named, parse_columns
 from hearabouts.data.formats.folders import NoLabelsError, read_folder, read_label_file
 from hearabouts.data.formats.headings import heading_key, is_raven
+from hearabouts.data.formats.predictions import guesses, looks_predicted
 from hearabouts.data.formats.public import (
     audioset,
     birdclef,
@@ -95,7 +96,8 @@ def _is_label_file(source: Source) -> bool:
 
 
 def _read_table(source: Source) -> Dataset:
-    return _read_public(source) or read_table(source.sheet, source.named)
+    dataset = _read_public(source) or read_table(source.sheet, source.named)
+    return dataset.with_notes(guesses(source.path)) if looks_predicted(source.path, dataset) else dataset
 
 
 def _read_public(source: Source) -> Dataset | None:

@@ -29,6 +29,15 @@ def as_prediction(path: Path) -> Omission | None:
     return Omission("result file", reason, str(path))
 
 
+def looks_predicted(path: Path, dataset: Dataset) -> bool:
+    """Whether the name or the columns of the file that gave a data set say that a model wrote it."""
+    return as_prediction(path) is not None or bool(like_birdnets(dataset))
+
+
+def guesses(path: Path | str) -> str:
+    return f"{path} looks like a model's answers. Unless you have checked them, its labels are guesses."
+
+
 def like_birdnets(dataset: Dataset) -> list[str]:
     """The label files that have the columns of BirdNET's results, whatever their names."""
     tracks = [omission.name for omission in dataset.omissions if omission == scores_in(omission.name)]
