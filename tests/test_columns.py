@@ -1,3 +1,5 @@
+import re
+
 import openpyxl
 import pytest
 from label_files import found, lines, notes, raven, recordings, save
@@ -134,3 +136,18 @@ def test_a_further_worksheet_with_files_is_named(root):
         page.append([name, "toad"])
     book.save(root / "t.xlsx")
     assert "1 worksheet left out" in notes(root / "t.xlsx") and "'June'" in notes(root / "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "note"),
+    [
+        ("label2", ("newt", ""), "'label2' could be a further label.*extra_labels=NAME"),
+        ("Species.1", ("newt", ""), "'Species.1' could be a further label"),
+        ("is_valid", ("True", "False"), "'is_valid' could be a split"),
+        ("present", (1, 0), "even where 'present' says no"),
+        ("Correct?", ("Y", "N"), "even where 'Correct.' says no"),
+    ],
+)
+def test_an_unused_column_that_bears_on_the_labels_gets_a_note(root, heading, cells, note):
+    save(root / "t.csv", f"file,label,{heading}\nx.wav,toad,{cells[0]}\ny.wav,frog,{cells[1]}\n")
+    assert re.search(note, notes(root / "t.csv"))

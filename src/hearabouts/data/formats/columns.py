@@ -121,6 +121,11 @@ def choose_columns(sheets: Sequence[Sheet], named: Named, needs_file: bool = Tru
         notes.append("the labels are a model's guesses, unless you have checked them.")
     else:
         notes += _notes_on_unused(sheet, unused, ruled_out)
+    notes += [
+        f"rows keep their label even where '{column.heading}' says no. Delete those whose label does not hold."
+        for column in unused
+        if names.looks_like_verdict(column.heading) and column.values & _ABSENT
+    ]
     where = some((each.path for each in sheets), 1)
     by_role = dict(sorted(chosen.items(), key=lambda pair: pair[1].place))
     return ColumnChoice(by_role, classes, unused, [f"In {where}, {note}" for note in notes], is_prediction)
@@ -225,6 +230,7 @@ def _notes_on_unused(sheet: Sheet, unused: Sequence[Column], ruled_out: set[str]
     kinds = {
         "start": ("a time", [c for c in filled if names.looks_like_time(c.heading)]),
         "split": ("a split", [c for c in filled if names.looks_like_split(c.heading) or _holds_parts(c)]),
+        "extra_labels": ("a further label", [c for c in filled if names.looks_like_further_label(c.heading)]),
         "channel": ("a channel", [c for c in filled if c.key == "channel"]),
     }
     if names.is_raven(sheet.headings):

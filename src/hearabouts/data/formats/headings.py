@@ -51,6 +51,7 @@ _NOT_IN_THE_FILE = {"date", "day", "hour", "clock", "utc", "source", "src", "ori
 _NO_TIME = {"freq", "frequency", "hz", "khz", "path", "file", "lat", "lon", "latitude", "longitude"}
 _UNCLEAR_UNITS = {"sample", "samples", "frame", "frames", "index", "idx"}
 _SPLIT_LIKE = {"split", "subset", "partition", "fold", "train", "training", "test", "val", "validation", "holdout"}
+_VERDICTS = {"present", "presence", "detected", "correct", "confirmed", "verified", "valid", "keep"}
 
 ROLES = ("file", "label", "extra_labels", "group", "device", "fold", "split", "start", "end", "duration", "channel")
 
@@ -121,7 +122,18 @@ def looks_like_number_or_mark(heading: str) -> bool:
 
 
 def looks_like_split(heading: str) -> bool:
-    return role_of(heading) == "split" or bool(_SPLIT_LIKE.intersection(_words(heading)))
+    words = _words(heading)
+    return role_of(heading) == "split" or bool(_SPLIT_LIKE.intersection(words)) or words == ["is", "valid"]
+
+
+def looks_like_further_label(heading: str) -> bool:
+    """Such as label2, or the species.1 that pandas makes of a repeated heading."""
+    return role_of(heading) is None and role_of(heading.rstrip("0123456789")) == "label"
+
+
+def looks_like_verdict(heading: str) -> bool:
+    """Whether a column may say that its row's label does not hold."""
+    return not _VERDICTS.isdisjoint(_words(heading)) and not looks_like_split(heading)
 
 
 def _words(heading: str) -> list[str]:
