@@ -151,3 +151,10 @@ def test_a_further_worksheet_with_files_is_named(root):
 def test_an_unused_column_that_bears_on_the_labels_gets_a_note(root, heading, cells, note):
     save(root / "t.csv", f"file,label,{heading}\nx.wav,toad,{cells[0]}\ny.wav,frog,{cells[1]}\n")
     assert re.search(note, notes(root / "t.csv"))
+
+
+@pytest.mark.parametrize("unknown", ["-1", "NA"])
+def test_a_class_column_may_have_unknown_cells(root, unknown):
+    clips = read(root, f"file,toad,frog,newt\nx.wav,1,0,{unknown}\ny.wav,0,1,1\n")
+    assert clips == [("x.wav", None, "toad"), ("y.wav", None, "frog", "newt")]
+    assert f"absent where its column says '{unknown.lower()}'" in notes(root / "t.csv")

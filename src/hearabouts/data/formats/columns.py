@@ -15,6 +15,7 @@ Named = Mapping[str, str]  # the heading for each role; an empty one says that n
 
 PRESENT = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
 _ABSENT = frozenset({"0", "0.0", "0,0", "false", "no", "n"})
+_UNKNOWN = frozenset({"-1", "-1.0", "na", "nan", "n/a", "?"})
 _TIMES = ("start", "end", "duration")
 _VALUES_KEPT = 200
 _BATCH_ROWS = 500
@@ -117,6 +118,8 @@ def choose_columns(sheets: Sequence[Sheet], named: Named, needs_file: bool = Tru
     if classes:
         others = f" The columns {some(column.heading for column in unused)} are not." if unused else ""
         notes.append(f"the columns {some((column.heading for column in classes), 12)} are taken as classes.{others}")
+    if unknown := sorted({value for column in classes for value in column.values & _UNKNOWN}):
+        notes.append(f"a class counts as absent where its column says {some(map(repr, unknown))}.")
     if is_prediction:
         notes.append("the labels are a model's guesses, unless you have checked them.")
     else:
@@ -202,7 +205,7 @@ def _is_raven_pair(rivals: Sequence[Column]) -> bool:
 
 def _class_columns(columns: Sequence[Column]) -> list[Column]:
     """A single column of ones and zeros is likelier a mark, such as `checked`, than a class."""
-    flags = [column for column in columns if column.values and column.values <= PRESENT | _ABSENT]
+    flags = [column for column in columns if column.values and column.values <= PRESENT | _ABSENT | _UNKNOWN]
     flags = [column for column in flags if not names.looks_like_number_or_mark(column.heading)]
     return [column for column in flags if column.values & PRESENT] if len(flags) > 1 else []
 
