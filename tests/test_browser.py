@@ -155,6 +155,13 @@ def test_several_labels_stay_apart_though_one_has_a_comma(browser, tmp_path, wal
         assert sorted(page.locator("#answer").inner_text().split("; ")) == ["Chirp, tweet", "Hiss", "Hum"]
 
 
+def test_a_model_of_one_member_has_one_column_of_scores(browser, walk):
+    with serving(FROZEN) as port, browser.new_page() as page:
+        upload(page, f"http://127.0.0.1:{port}/", walk)
+        expect(page.locator("#scores thead th")).to_have_text(["class", "score"])
+        expect(page.locator("#scores tbody tr").first.locator("td")).to_have_count(1)
+
+
 @pytest.mark.parametrize(("classes", "multi_label"), [(2, False), (50, False), (527, False), (527, True)])
 def test_the_report_stays_small_readable_and_text(page, tmp_path, classes, multi_label):
     rng = np.random.default_rng(0)

@@ -86,10 +86,11 @@ export function drawScores(model, prediction, range) {
   const table = $("scores");
   table.replaceChildren();
   if (!prediction.scores.length) return;
-  table.createTHead().insertRow().append(...["class", "ensemble", ...model.members].map((name) => element("th", name)));
+  const columns = model.members.length > 1 ? ["ensemble", ...model.members] : ["score"];
+  table.createTHead().insertRow().append(...["class", ...columns].map((name) => element("th", name)));
   const body = table.createTBody();
   for (const [label, ...scores] of prediction.scores) {
-    const cells = scores.map((score) => {
+    const cells = scores.slice(0, columns.length).map((score) => {
       const cell = element("td", `${(100 * score).toFixed(0)} %`);
       cell.appendChild(element("i")).style.setProperty("--score", score);
       return cell;
