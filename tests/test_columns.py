@@ -158,3 +158,10 @@ def test_a_class_column_may_have_unknown_cells(root, unknown):
     clips = read(root, f"file,toad,frog,newt\nx.wav,1,0,{unknown}\ny.wav,0,1,1\n")
     assert clips == [("x.wav", None, "toad"), ("y.wav", None, "frog", "newt")]
     assert f"absent where its column says '{unknown.lower()}'" in notes(root / "t.csv")
+
+
+@pytest.mark.parametrize("first", ['""\t', ""])
+def test_the_row_numbers_of_r_are_passed_over_with_or_without_a_heading(root, first):
+    text = first + '"file"\t"label"\n"1"\t"x.wav"\t"toad"\n"2"\t"y.wav"\t"frog"\n'
+    assert read(root, text) == [("x.wav", None, "toad"), ("y.wav", None, "frog")]
+    assert read_dataset(root / "t.csv").columns[0].unused == ("column 1",)

@@ -71,7 +71,8 @@ class ColumnChoice:
         headings = {role: column.heading for role, column in self.by_role.items()}
         if self.classes:
             headings["classes"] = some((column.heading for column in self.classes), 12)
-        return ColumnUse(sheet.path, headings, tuple(column.heading for column in self.unused))
+        unused = tuple(column.heading or f"column {column.place + 1}" for column in self.unused)
+        return ColumnUse(sheet.path, headings, unused)
 
 
 def choose_columns(sheets: Sequence[Sheet], named: Named, needs_file: bool = True) -> ColumnChoice:

@@ -186,7 +186,17 @@ def _with_header(path: Path, delimiter: str, parse: Parser, named_keys: frozense
             best, headings, header_row = merit, tuple(cell.strip() for cell in row), number
             if merit.is_complete:
                 break
+    if header_row and _has_row_names(headings, [row for number, row in rows.items() if number > header_row]):
+        headings = ("", *headings)
     return best, Sheet(path, headings, header_row, delimiter, parse)
+
+
+def _has_row_names(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """R's write.table starts each row with its number, and gives those no heading."""
+    file = next((place for place, heading in enumerate(headings) if role_of(heading) == "file"), None)
+    if file is None or not rows:
+        return False
+    return all(len(row) == len(headings) + 1 and row[0].isdigit() and names_audio(row[file + 1]) for row in rows)
 
 
 def _width(row: Sequence[str]) -> int:
