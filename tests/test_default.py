@@ -111,7 +111,7 @@ def test_a_network_is_pretrained_on_unlabelled_audio_and_serves_as_init(tagger, 
         "train", tmp_path / "audio", "--teacher", tagger.path, "--recipe", recipe, "-o", tmp_path / "p", *settings
     )
     pretrained = hearabouts.load(tmp_path / "p")
-    assert status == 0 and "--init" in out
+    assert status == 0 and "--init" in out and "not recognised as seen" in out
     assert (pretrained.labels, pretrained.card.training.clips) == (tagger.labels, ClipCounts(unlabelled=9))
     child = hearabouts.train(data, tmp_path / "m", init=pretrained, settings=["pretrained_rate_share=0"])
     old, new = (load_file(model.path / "vgg.safetensors") for model in (pretrained, child))

@@ -7,6 +7,7 @@ import pytest
 import soxr
 import torch
 from miniatures import efficientat_library
+from safetensors.torch import load_file
 from sounds import sound
 from transformers import audio_utils
 
@@ -144,3 +145,11 @@ def test_a_member_learns_and_records_its_weights(weights, data, tmp_path, settin
     (member,) = model.card.members
     assert (member.start, member.start_licence, member.start_revision) == (START, "MIT", weights.revision)
     assert model.evaluation.accuracy > 0.9
+
+
+def test_fine_tuning_keeps_the_pretrained_batch_norm_statistics(weights, data, tmp_path):
+    recipe = {"network": "efficientat", "start": str(weights.path), "epochs": 1, "min_steps": 2}
+    model = hearabouts.train(data, tmp_path / "m", {"members": {"own": recipe}, "faster_forms": False}, report=False)
+    saved, pretrained = load_file(model.path / "own.safetensors"), weights.tensors()
+    assert torch.equal(saved["backbone.features.0.1.running_var"], pretrained["features.0.1.running_var"])
+    assert not torch.equal(saved["backbone.features.0.1.weight"], pretrained["features.0.1.weight"])

@@ -99,3 +99,10 @@ def test_recordings_that_are_unplugged_after_decoding_do_not_stop_training(froze
     monkeypatch.setattr(fitting, "_train_networks", lambda *a: (shutil.rmtree(card), train_networks(*a))[1])
     model = hearabouts.train(tmp_path / "t.csv", tmp_path / "m", frozen_recipe, settings=["members=two"])
     assert not card.exists() and model.evaluation.clips == 3 and Path(tmp_path / "m.report.html").exists()
+
+
+def test_a_wrong_member_is_refused_before_any_audio_is_decoded(data, frozen_recipe, tmp_path, monkeypatch):
+    monkeypatch.setenv("HEARABOUTS_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(hearabouts.HearaboutsError, match="no option 'depth'"):
+        hearabouts.train(data, tmp_path / "m", frozen_recipe, settings=["options.depth=3"])
+    assert not (tmp_path / "cache/audio").exists()

@@ -6,6 +6,7 @@ this module imports neither.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ class Labelling(ABC):
     description: ClassVar[str]  # completes "a clip has ..."
     main_metric: ClassVar[Literal["accuracy", "mean_average_precision"]]
     always_balanced: ClassVar[bool]  # whether training samples all classes equally, whatever the recipe says
+    classes_compete: ClassVar[bool]  # whether one class's score can rise only at the cost of the others'
     needs_offset: ClassVar[bool]  # whether a constant that is added to all logits changes the scores
     default_min_score: ClassVar[float]
 
@@ -34,6 +36,10 @@ class Labelling(ABC):
     @abstractmethod
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """True for the classes that these scores assign."""
+
+    @abstractmethod
+    def detected(self, scores: Mapping[str, float], min_score: float) -> list[str] | None:
+        """A prediction's `labels`: all that reach `min_score`, best first, or None where only the best counts."""
 
     @abstractmethod
     def silent_score(self, classes: int) -> float:
@@ -90,6 +96,7 @@ class SingleLabel(Labelling):
     description = "one label"
     main_metric = "accuracy"
     always_balanced = False
+    classes_compete = True
     needs_offset = False
     default_min_score = 0.0
 
@@ -105,6 +112,9 @@ class SingleLabel(Labelling):
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return scores == scores.max(-1, keepdims=True)
+
+    def detected(self, scores: Mapping[str, float], min_score: float) -> None:
+        return None
 
     def silent_score(self, classes: int) -> float:
         return 1 / classes
@@ -149,6 +159,7 @@ class MultiLabel(Labelling):
     description = "several labels"
     main_metric = "mean_average_precision"
     always_balanced = True
+    classes_compete = False
     needs_offset = True
     default_min_score = 0.5
 
@@ -163,6 +174,9 @@ class MultiLabel(Labelling):
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return scores >= self.default_min_score
+
+    def detected(self, scores: Mapping[str, float], min_score: float) -> list[str]:
+        return sorted((label for label in scores if scores[label] >= min_score), key=lambda label: -scores[label])
 
     def silent_score(self, classes: int) -> float:
         return 0.0

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO, cast
@@ -18,6 +18,11 @@ _WORK_FOLDER_MARK = ".hearabouts-work"
 def as_path(path: PathLike) -> Path:
     """Every path that a user gives goes through here, so that `~` means the home folder everywhere."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a file named `~take1.wav`)
+
+
+def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """One path or several, as a list."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 @contextmanager

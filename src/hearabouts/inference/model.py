@@ -1,6 +1,5 @@
 """A trained model: from recordings to predictions and embeddings."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,7 @@ from hearabouts.inference.sessions import OpenMember, open_members
 from hearabouts.machine import cpu_count, map_ahead
 from hearabouts.model.folder import read_card
 from hearabouts.schema import to_plain
-from hearabouts.storage import PathLike, as_path, digest
+from hearabouts.storage import PathLike, as_path, digest, listed
 
 MIN_EVERY_S = 0.05
 Paths = PathLike | Iterable[PathLike]
@@ -33,11 +32,13 @@ OnError = Callable[[str, AudioError], None]
 class Model:
     """A model folder, opened. One object can serve many threads at once."""
 
-    def __init__(self, path: PathLike, precision: str = "auto", engine: str | None = None) -> None:
+    def __init__(
+        self, path: PathLike, precision: str = "auto", engine: str | None = None, evaluation: Any = None
+    ) -> None:
         self.path = as_path(path).absolute()
         self.card = read_card(as_path(path))
         self.precision, self.engine = precision, choose_engine(engine)
-        self.evaluation: Any = None  # `train` puts its Evaluation of the test clips here
+        self.evaluation = evaluation  # from `train`: the Evaluation of the test clips
         self._scorer = Scorer(self.card, self.path)
         self._opening = threading.Lock()
         self._opened: list[OpenMember] = []
@@ -151,7 +152,7 @@ class Model:
         `embed` fills in each answer's embedding. `skip` gives, by file, the number of segments that are already done.
         """
         check_settings(every_s, min_score)
-        names = find_audio([paths] if isinstance(paths, str | os.PathLike) else paths)
+        names = find_audio(listed(paths))
         done = skip or {}
 
         def open_recording(name: str) -> Recording:

@@ -34,9 +34,6 @@ class Prediction:
         if min_score is None:
             min_score = labelling.default_min_score
         label = max(scores, key=scores.__getitem__)
-        labels = None
-        if labelling.multi_label:
-            labels = sorted((name for name in scores if scores[name] >= min_score), key=lambda name: -scores[name])
         is_familiar = familiarity is None or familiarity >= 0
         status: Status = "ok" if is_familiar and scores[label] >= min_score else "unsure"
         return replace(
@@ -45,7 +42,7 @@ class Prediction:
             label=label,
             score=scores[label],
             scores=dict(scores),
-            labels=labels,
+            labels=labelling.detected(scores, min_score),
             familiarity=familiarity,
         )
 

@@ -84,7 +84,7 @@ class Scorer:
             segment.recording.name,
             start_s=segment.start / rate,
             end_s=(segment.start + segment.size) / rate,
-            labels=[] if self._card.multi_label else None,
+            labels=self._card.labelling.detected({}, 0),
             time=stamp.at(segment.start / rate) if stamp else None,
         )
 

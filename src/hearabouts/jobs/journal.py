@@ -93,7 +93,7 @@ class History:
                 name,
                 entry.start_s,
                 entry.end_s,
-                labels=[] if model.multi_label else None,
+                labels=model.card.labelling.detected({}, 0),
                 level_dbfs=entry.level_dbfs,
                 time=entry.time,
             )

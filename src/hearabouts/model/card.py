@@ -21,6 +21,11 @@ SampleRate = Annotated[int, Meta(ge=LOWEST_MODEL_RATE, le=HIGHEST_MODEL_RATE)]
 Positive = Annotated[float, Meta(gt=0)]
 
 
+def is_users_class(network: str) -> bool:
+    """Whether a network is named as `module:Class` or `file.py:Class`, which makes training import code."""
+    return ":" in network
+
+
 class FileRecord(Struct, frozen=True):
     bytes: int
     crc32: int
@@ -127,7 +132,7 @@ class TrainingRecord(Struct, frozen=True, omit_defaults=True):
     parents: list[str] = []
     published: bool = False  # others trained it: the tagger
     test: Results | None = None  # of the saved model
-    # The paper's two tables, where they differ. Both are scored by torch in float32, so that they can be compared.
+    # The paper's two tables, where they differ. Both are scored alike: trained members by torch in float32.
     each_best: Results | None = None
     best_combination: Results | None = None
 

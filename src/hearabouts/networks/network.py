@@ -1,10 +1,13 @@
 """What all networks have in common: waveform → front end → backbone → embedding → logits."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from hearabouts.networks.layers import standardise
+from hearabouts.networks.layers import freeze_batch_norms, standardise
 from hearabouts.networks.mel import MelPower
 
 
@@ -32,8 +35,7 @@ class SequentialBackbone(nn.Sequential, Backbone):
 class Network(nn.Module):
     """Maps a (batch, samples) waveform to (embedding, logits).
 
-    The embedding is the backbone's output or, with `hidden`, that of a further layer of this size. Training puts its
-    spectrogram augmentation in `augment`.
+    The embedding is the backbone's output or, with `hidden`, that of a further layer of this size.
     """
 
     def __init__(self, front: nn.Module, backbone: Backbone, classes: int, dropout: float, hidden: int = 0) -> None:
@@ -52,6 +54,22 @@ class Network(nn.Module):
         embedding = self.embed(pooled)
         return embedding, self.classifier(self.dropout(embedding))
 
+    def prepare_training(self, augment: nn.Module, classifier_bias: float, freeze_norms: bool) -> None:
+        """Add what only a network that is trained has. A saved member's tensors include these layers."""
+        self.augment = augment
+        if isinstance(self.embed, nn.Identity):
+            # Thousands of uncentred features would make the first steps of a new classifier unstable.
+            self.embed = nn.BatchNorm1d(self.backbone.size, affine=False)
+        if freeze_norms:
+            freeze_batch_norms(self.backbone)
+        with torch.no_grad():
+            self.classifier.bias.add_(classifier_bias)
+
+
+class WindowOutputs(NamedTuple):
+    embeddings: np.ndarray
+    logits: np.ndarray
+
 
 class NormalisedNetwork(nn.Module):
     """A network behind its level normalisation: all that a member does to a window."""
@@ -63,6 +81,11 @@ class NormalisedNetwork(nn.Module):
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
         return self.network(normalise_level(waveform) if self.normalise else waveform)
+
+    @torch.no_grad()
+    def run_on_cpu(self, windows: np.ndarray) -> WindowOutputs:
+        """The outputs in float32, which an exported graph is checked against."""
+        return WindowOutputs(*(output.numpy() for output in self.cpu()(torch.from_numpy(windows))))
 
 
 def normalise_level(waveform: Tensor) -> Tensor:

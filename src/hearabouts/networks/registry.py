@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from torch import nn
 
 from hearabouts.errors import HearaboutsError, UsageError, first_line, suggest
+from hearabouts.model.card import FrontEnd, is_users_class
 from hearabouts.networks import aclnet, aclresnet50, ast, efficientat, resnet50, tiny, vgg12, whisper
 from hearabouts.networks.network import Network
 from hearabouts.networks.releases import WeightsUnavailable
@@ -37,7 +38,7 @@ class Architecture:
     # Called as (classes, sample_rate, dropout, **options), with the checkpoint's configuration first if it has
     # `config_files`. None for a network that the user brings.
     network_class: Callable[..., Network] | None
-    front_end: Literal["spectrogram", "learned", "unknown"]
+    front_end: FrontEnd
     sample_rates: tuple[int, ...] = ()  # those that it works at; none if it follows the model's
     pretrained: tuple[Pretrained, ...] = ()
     config_files: tuple[str, ...] = ()  # JSON files beside its pretrained weights, which give its shape
@@ -105,7 +106,7 @@ _ONNX_FILE = Architecture("onnx", None, "unknown", sample_rates=(16_000,), train
 
 def architecture_of(network: str) -> Architecture:
     """`network` is a listed name, "onnx", or the user's class as `module:Class` or `file.py:Class`."""
-    if ":" in network:
+    if is_users_class(network):
         return Architecture(network, None, "unknown", loads_own_weights=True)
     by_name = {architecture.name: architecture for architecture in (*ARCHITECTURES, _ONNX_FILE)}
     if network not in by_name:

@@ -8,6 +8,8 @@ from hearabouts.networks.registry import refusing_misfits
 from hearabouts.networks.releases import ReleaseFile, fetch_release
 from hearabouts.networks.weights import Weights
 
+NETWORK, START = "efficientat", "efficientat/mn04_as"
+SAMPLE_RATE = 32_000  # the rate that it was trained at
 LABELS_FILE = ReleaseFile(
     "https://raw.githubusercontent.com/fschmid56/EfficientAT/a425fdce92572e602a1d5634799bd9f1f2efa806"
     "/metadata/class_labels_indices.csv",

@@ -68,16 +68,15 @@ def train(
         given_keys=loaded.given,
         recipe_file=loaded.file,
     )
-    request = _with_available_default(request, settings, is_default=recipe is None and init is None and not resume)
     folder = as_path(output)
     report_path = folder.resolve().with_name(f"{folder.resolve().name}.report.html")
     if report and report_path.exists():
         check_results([report_path], request.inputs, overwrite)
+    request = _with_available_default(request, settings, is_default=recipe is None and init is None and not resume)
     from hearabouts.training.pipeline import run_pipeline
 
     evaluation = run_pipeline(request, Output(folder, resume, overwrite))
-    model = Model(folder)
-    model.evaluation = evaluation
+    model = Model(folder, evaluation=evaluation)
     if report and evaluation:
         from hearabouts.report import write_report
 

@@ -52,7 +52,7 @@ def run_crossval(request: Request, fold_count: int | None) -> Evaluation:
         folds = _score_folds(experiment, sounds, splits, request.deadline)
 
     scored = _joined(list(folds.values()))
-    origin, caveats = "the data's own folds", model_caveats(list(experiment.members.values()))
+    origin, caveats = "the data's own folds", model_caveats(request, list(experiment.members.values()))
     if not dataset.has_folds:
         unit, grouping_caveats = describe_grouping(sounds)
         origin, caveats = f"folds split by {unit}", [*caveats, *grouping_caveats]

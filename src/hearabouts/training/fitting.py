@@ -65,7 +65,9 @@ def refit(
 ) -> FittedEnsemble | None:
     """Fit the chosen members again on `sounds`, as far as their chosen checkpoints. The calibration stays."""
     networks = [member for member in chosen.members if isinstance(member, TrainedNetwork)] if chosen else []
-    stops = experiment.hardware.agree({member.plan.name: member.checkpoint.progress for member in networks})
+    # A checkpoint from a timed run's set-up steps has no progress yet, and the refit must still take a step.
+    stops = {member.plan.name: max(member.checkpoint.progress, 1e-9) for member in networks}
+    stops = experiment.hardware.agree(stops)
     stores = _train_networks(experiment, stops, sounds, [], folder, deadline)
     if chosen is None:
         return None

@@ -66,7 +66,11 @@ def _idle_in_recipe(request: Request, experiment: Experiment, saves_model: bool)
     if has_test_clips:
         yield Idle(("test_share",), "the data has its own folds or test clips", in_this_run=True)
     if experiment.labelling.always_balanced:
-        yield Idle(("balance",), "multi-label data is always balanced", in_this_run=True)
+        yield Idle(
+            ("balance",),
+            "with multi-label data, sampling is always balanced and a linear classifier never",
+            in_this_run=True,
+        )
     if not saves_model:
         yield Idle(("test_share", "unsure_share", "faster_forms"), "crossval saves no model", in_this_run=True)
 

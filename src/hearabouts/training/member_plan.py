@@ -16,7 +16,6 @@ from hearabouts.inference.model import Model
 from hearabouts.model.card import Member
 from hearabouts.model.folder import read_file
 from hearabouts.model.migrations import tensor_name
-from hearabouts.networks.layers import freeze_batch_norms
 from hearabouts.networks.network import Network, NormalisedNetwork
 from hearabouts.networks.registry import Architecture, architecture_of, build_network, fetch_weights
 from hearabouts.networks.weights import Weights
@@ -101,8 +100,12 @@ class MemberPlan:
         network = build_network(
             recipe.network, len(self.classes), self.sample_rate, recipe.dropout, weights, recipe.options
         )
-        if isinstance(network, Network):
-            self._adapt(network)
+        if isinstance(network, Network) and not recipe.frozen:
+            network.prepare_training(
+                SpectrogramAugmentation(recipe),
+                classifier_bias=self.classes.labelling.initial_bias(len(self.classes)),
+                freeze_norms=self.architecture.freezes_batch_norm and any(self.initialisation),
+            )
         if parent:
             tensors = self._parents_tensors(parent, network)
             network.load_state_dict(tensors, strict=False)
@@ -113,16 +116,6 @@ class MemberPlan:
     def for_inference(self, network: nn.Module) -> NormalisedNetwork:
         """The network as a saved member runs it."""
         return NormalisedNetwork(network, self.recipe.normalise).eval()
-
-    def _adapt(self, network: Network) -> None:
-        network.augment = SpectrogramAugmentation(self.recipe)
-        if isinstance(network.embed, nn.Identity) and not self.recipe.frozen:
-            # Thousands of uncentred features would make the first steps of a new classifier unstable.
-            network.embed = nn.BatchNorm1d(network.backbone.size, affine=False)
-        if self.architecture.freezes_batch_norm and any(self.initialisation):
-            freeze_batch_norms(network.backbone)
-        with torch.no_grad():
-            network.classifier.bias.add_(self.classes.labelling.initial_bias(len(self.classes)))
 
     def _parents_tensors(self, parent: ParentMember, network: nn.Module) -> dict[str, Tensor]:
         """All but the classifier's, which is for other classes."""

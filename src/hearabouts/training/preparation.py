@@ -17,7 +17,9 @@ from hearabouts.training.distil.teacher import Teacher
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.idle_settings import idle_settings
+from hearabouts.training.loop.device_responses import response_bank
 from hearabouts.training.member_plan import Initialisation, MemberPlan, find_initialisation
+from hearabouts.training.probe.onnx_encoder import OnnxEncoder
 from hearabouts.training.request import Request
 from hearabouts.training.save.limits import within_limits
 from hearabouts.training.splitting import choose_split
@@ -62,9 +64,22 @@ def check_request(request: Request) -> dict[str, Initialisation]:
         Teacher(request.teacher, classes, request.recipe.sample_rate)
     members = request.recipe.members.items()
     initialisations = {name: find_initialisation(name, member, request.init) for name, member in members}
+    for name, member in members:
+        _try_building(
+            MemberPlan(name, member, classes, request.recipe.sample_rate, request.seed, initialisations[name])
+        )
     for note in request.dataset.notes:
         log.warning("%s", note)
     return initialisations
+
+
+def _try_building(plan: MemberPlan) -> None:
+    if plan.architecture.trainable:
+        plan.build()
+    else:
+        OnnxEncoder(plan)
+    if plan.recipe.device_share and plan.recipe.device_responses:
+        response_bank(plan.recipe.device_responses, plan.sample_rate)
 
 
 def classes_of(request: Request, clips: Sequence[Clip]) -> Classes:

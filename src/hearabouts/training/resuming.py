@@ -13,13 +13,14 @@ def identity_of(request: Request, prepared: Prepared) -> str:
     split, experiment = prepared.split, prepared.experiment
     return digest(
         request.recipe.portable(),
+        [experiment.classes.labels, experiment.labelling.description],
         request.seed,
         request.refit,
         [model.identity if model else None for model in (request.init, request.teacher)],
         [plan.describe().start_revision for plan in experiment.members.values()],
         [
             [(sound.fingerprint, sound.clip.labels) for sound in part]
-            for part in (split.train, split.validation, split.test)
+            for part in (prepared.learnt, split.train, split.validation, split.test)
         ],
         [sound.fingerprint for sound in experiment.unlabelled],
     )

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from hearabouts.audio.check_signal import check_signal
 from hearabouts.destinations.staging import staging_folder
@@ -11,40 +10,37 @@ from hearabouts.labelling import MULTI_LABEL
 from hearabouts.model.card import Card, ClipCounts, Ensemble, Member, TrainingRecord
 from hearabouts.model.folder import write_card
 from hearabouts.networks.network import NormalisedNetwork
-from hearabouts.networks.registry import fetch_weights
-from hearabouts.networks.tagger import build_tagger, tagger_labels
+from hearabouts.networks.registry import architecture_of, fetch_weights
+from hearabouts.networks.tagger import NETWORK, SAMPLE_RATE, START, build_tagger, tagger_labels
 from hearabouts.training.save.members import write_graph
 from hearabouts.training.save.to_onnx import to_onnx
 from hearabouts.version import __version__
 
-_NETWORK, _START = "efficientat", "efficientat/mn04_as"
-_SAMPLE_RATE = 32_000
 _WINDOW_S = (1.0, 10.0)  # AudioSet's clips last 10 s
-_CAVEAT = "It was trained on AudioSet by EfficientAT's makers, and cannot recognise the clips that it saw there."
+_CAVEAT = "The tagger's makers trained it on AudioSet, whose clips are not recognised as seen."
 
 
 def write_tagger(destination: Path, mirror: str | None = None) -> None:
     with staging_folder(destination, overwrite=False) as staging:
-        weights = fetch_weights(_NETWORK, _START, mirror)
+        weights = fetch_weights(NETWORK, START, mirror)
         assert weights
         labels = tagger_labels(mirror)
-        network = NormalisedNetwork(build_tagger(weights, _SAMPLE_RATE), normalise=False).eval()
+        network = NormalisedNetwork(build_tagger(weights, SAMPLE_RATE), normalise=False).eval()
 
         def exact_logits(windows: np.ndarray) -> np.ndarray:
-            with torch.no_grad():
-                return network(torch.from_numpy(windows))[1].numpy()
+            return network.run_on_cpu(windows).logits
 
         member = Member(
-            _NETWORK,
-            _NETWORK,
+            NETWORK,
+            NETWORK,
             *_WINDOW_S,
-            front_end="spectrogram",
+            front_end=architecture_of(NETWORK).front_end,
             parameters=sum(parameter.numel() for parameter in network.parameters()),
-            start=_START,
+            start=START,
             start_licence=weights.licence,
             start_revision=weights.revision,
         )
-        folder, window = staging.stage(), member.window(_SAMPLE_RATE)
+        folder, window = staging.stage(), member.window(SAMPLE_RATE)
         sound = check_signal(window.longest)[0]
         member, gap = write_graph(
             member, window, to_onnx(network, window.longest), exact_logits, sound, MULTI_LABEL, folder
@@ -54,7 +50,7 @@ def write_tagger(destination: Path, mirror: str | None = None) -> None:
             multi_label=True,
             ensemble=[Ensemble([member], rule="mean")],
             training=TrainingRecord(ClipCounts(), export_gap=gap, published=True),
-            sample_rate=_SAMPLE_RATE,
+            sample_rate=SAMPLE_RATE,
             caveats=[_CAVEAT],
             versions={"hearabouts": __version__},
         )

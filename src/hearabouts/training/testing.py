@@ -47,7 +47,7 @@ def evaluate_on_test(
     if each_best is None or len(each_best.members) < 2:
         return tested
 
-    # The paper's two tables differ by about a point, so both are scored in one way, free of any reduced precision.
+    # The paper's two tables differ by about a point, so both are scored in one way, and neither in int8.
     embedded.add(test)
     logits = {member: member.infer(test).logits for member in dict.fromkeys([*each_best.members, *chosen.members])}
 
@@ -57,20 +57,27 @@ def evaluate_on_test(
     return tested._replace(each_best=table(each_best), best_combination=table(chosen))
 
 
-def model_caveats(plans: Sequence[MemberPlan]) -> list[Caveat]:
+def model_caveats(request: Request, plans: Sequence[MemberPlan]) -> list[Caveat]:
     """What must stand beside every result for a model with these members."""
     random = [plan.name for plan in plans if plan.architecture.pretrained_in_paper and not plan.describe().start]
+    caveats = [
+        Caveat(text) for model in request.prior_models if model.card.training.published for text in model.card.caveats
+    ]
     if not random:
-        return []
+        return caveats
     text = (
         f"Not pretrained: {some(random)} started from random weights, so results are not comparable with the paper's."
     )
-    return [Caveat(text)]
+    return [*caveats, Caveat(text)]
 
 
 def _measure(request: Request, prepared: Prepared, fitted: FittedEnsemble, scored: ScoredClips) -> Evaluation:
     split = prepared.split
-    caveats = [*model_caveats([member.plan for member in fitted.members]), *split.caveats, *untested_classes(split)]
+    caveats = [
+        *model_caveats(request, [member.plan for member in fitted.members]),
+        *split.caveats,
+        *untested_classes(split),
+    ]
     if request.refit:
         caveats.append(REFITTED)
     return measure(

@@ -7,7 +7,6 @@ from functools import cached_property
 import msgspec
 import numpy as np
 import onnx
-import torch
 from torch import Tensor
 
 from hearabouts.data.sounds import Sound
@@ -54,9 +53,7 @@ class TrainedNetwork(FittedMember):
         return to_onnx(self.network, self.window.longest)
 
     def exact_logits(self, windows: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            _, logits = self.network.cpu()(torch.from_numpy(windows))
-        return logits.numpy()
+        return self.network.run_on_cpu(windows).logits
 
     def logits_from(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         _, logits = outputs

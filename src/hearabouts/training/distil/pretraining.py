@@ -1,6 +1,5 @@
 """Pretraining from a teacher alone: the student gets the teacher's classes, and the audio needs no labels."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from hearabouts.data.clips import Clip, Dataset, labels_of
 from hearabouts.data.formats.folders import NoLabelsError
 from hearabouts.data.formats.layouts import Columns, read_dataset
 from hearabouts.inference.model import Model, Paths
-from hearabouts.storage import PathLike, as_path
+from hearabouts.storage import PathLike, as_path, listed
 from hearabouts.text import label_key
 
 
@@ -27,7 +26,7 @@ def read_training_data(data: PathLike | Sequence[PathLike], columns: Columns, te
     except NoLabelsError:
         if teacher is None:
             raise
-        paths = [data] if isinstance(data, str | os.PathLike) else list(data)
+        paths = listed(data)
         for path in paths:
             _check_unlabelled(path, columns)
         return TrainingData(Dataset(as_path(paths[0]), "unlabelled recordings", unlabelled_clips(paths)), True)
@@ -41,8 +40,8 @@ def read_training_data(data: PathLike | Sequence[PathLike], columns: Columns, te
 
 
 def unlabelled_clips(paths: Paths) -> list[Clip]:
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    return [Clip(Path(name), name, ()) for name in find_audio(listed)] if listed else []
+    given = listed(paths)
+    return [Clip(Path(name), name, ()) for name in find_audio(given)] if given else []
 
 
 def _check_unlabelled(path: PathLike, columns: Columns) -> None:

@@ -11,7 +11,6 @@ from hearabouts.data.clips import Classes
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.inference.model import Model
 from hearabouts.inference.recording import Recording
-from hearabouts.labelling import labelling_of
 from hearabouts.machine import cpu_count
 from hearabouts.progress import fastest_time
 from hearabouts.storage import digest
@@ -51,7 +50,7 @@ class Teacher:
 
 def _teachers_labels(model: Model, classes: Classes) -> list[str]:
     """The student's labels as the teacher spells them."""
-    labelling = labelling_of(model.multi_label)
+    labelling = model.card.labelling
     if labelling is not classes.labelling:
         raise HearaboutsError(
             f"The teacher {model.path} gives {labelling.description} for a clip, "

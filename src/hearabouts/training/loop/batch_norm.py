@@ -11,6 +11,7 @@ from typing import TypeGuard
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from hearabouts.data.sounds import Sound
 from hearabouts.networks.layers import FrozenBatchNorm
@@ -62,5 +63,5 @@ def recalibrate_batch_norm(network: nn.Module, batches: Sequence[Tensor], hardwa
         norm.eval()
 
 
-def _follows_its_input(module: nn.Module) -> TypeGuard[nn.BatchNorm1d | nn.BatchNorm2d]:
-    return isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d) and not isinstance(module, FrozenBatchNorm)
+def _follows_its_input(module: nn.Module) -> TypeGuard[_BatchNorm]:
+    return isinstance(module, _BatchNorm) and not isinstance(module, FrozenBatchNorm)

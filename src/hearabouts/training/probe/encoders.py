@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-import torch
 from msgspec.structs import replace
 
 from hearabouts.audio.check_signal import check_signal
@@ -86,9 +85,7 @@ class NetworkEncoder(Encoder):
         return graph
 
     def exact_embeddings(self, windows: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            embeddings, _ = self.network.cpu()(torch.from_numpy(windows))
-        return embeddings.numpy()
+        return self.network.run_on_cpu(windows).embeddings
 
     def open(self) -> MemberSession:
         if self.runtime.engine == "torch":
@@ -105,7 +102,7 @@ class NetworkEncoder(Encoder):
         pretrained, parent = self.plan.initialisation
         if parent:
             return parent.model.card.files[parent.member.weights]
-        if pretrained:
+        if pretrained and self.plan.architecture.front_end != "learned":
             return pretrained.revision, pretrained.config
-        # Random weights, or a class of the user's that loads its own: only its output tells.
+        # Some weights are random, or a class of the user's loads its own: only the output tells.
         return self.exact_embeddings(check_signal(self.window.shortest)).tolist()

@@ -27,7 +27,7 @@ class ProbeRows:
             all_views = [View(sound, number) for sound in self._sounds for number in self._view_numbers]
             cache.compute_teacher_scores(experiment.teacher, all_views)
         self._class_weights = None
-        if experiment.recipe.balance and not experiment.labelling.multi_label:  # those classes do not compete
+        if experiment.recipe.balance and experiment.labelling.classes_compete:
             self._class_weights = 1 / np.maximum(self._windows_by_class(), 1)
 
     def __iter__(self) -> Iterator[Rows]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from hearabouts.errors import UsageError
 from hearabouts.inference.model import Model
+from hearabouts.model.card import is_users_class
 from hearabouts.progress import log
 from hearabouts.storage import PathLike, as_path
 from hearabouts.training.recipes.loading import DEFAULT, LoadedRecipe, Settings, load_recipe
@@ -22,12 +23,12 @@ def _recipe_of(init: Model) -> dict[str, Any]:
     kept = {member.name for member in init.card.members}
     members = {name: dict(member) for name, member in recipe["members"].items() if name in kept}
     for name, member in members.items():
-        if ":" in member["network"]:
+        if is_users_class(member["network"]):
             raise UsageError(
                 f"The member '{name}' of {init.path} is the class {member['network']}. A model folder never makes "
                 "Hearabouts import code: if you trust that class, name it in a recipe and give that with --recipe."
             )
-        # A model records only the last part of a path, so the folder may not be found from here.
+        # A model records no absolute path, so the folder may not be found from here.
         if member["device_responses"] and not as_path(member["device_responses"]).exists():
             log.warning(
                 "'%s' was trained with the device responses '%s', which are not here. "

@@ -92,7 +92,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         return not all(member.frozen for member in self.members.values())
 
     def portable(self) -> dict[str, Any]:
-        """The resolved recipe as plain values, with only the last part of any path."""
+        """The resolved recipe as plain values, with no absolute path."""
         plain = to_plain(self)
         for member in plain["members"].values():
             for key in PATH_KEYS:
@@ -101,5 +101,5 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def portable_name(source: str) -> str:
-    """A name on the hub as it is, and of a path only the last part, since a model holds no path of its maker's."""
+    """Of a path that leads out of the working folder, only the last part: a model gives no such path away."""
     return Path(source).name if Path(source).is_absolute() or source.startswith(("~", ".")) else source

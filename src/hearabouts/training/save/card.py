@@ -48,7 +48,7 @@ def save(request: Request, prepared: Prepared, fitted: FittedEnsemble, identity:
         [replace(fitted.ensemble, members=members)],
         training,
         sample_rate=request.recipe.sample_rate,
-        caveats=[caveat.text for caveat in model_caveats([member.plan for member in fitted.members])],
+        caveats=[caveat.text for caveat in model_caveats(request, [member.plan for member in fitted.members])],
         devices=sorted({sound.clip.device for sound in prepared.learnt} - {""}),
         recipe=recipe_as_run.portable(),
         seed=request.seed,
