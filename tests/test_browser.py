@@ -16,6 +16,7 @@ from hearabouts.data.audio_cache import decode_clips
 from hearabouts.data.clips import Classes, Clip
 from hearabouts.data.splits import OFFICIAL
 from hearabouts.evaluation.results import ScoredClips, measure
+from hearabouts.jobs.palette import colour
 from hearabouts.labelling import labelling_of
 from hearabouts.report import write_report
 
@@ -160,6 +161,21 @@ def test_a_model_of_one_member_has_one_column_of_scores(browser, walk):
         upload(page, f"http://127.0.0.1:{port}/", walk)
         expect(page.locator("#scores thead th")).to_have_text(["class", "score"])
         expect(page.locator("#scores tbody tr").first.locator("td")).to_have_count(1)
+
+
+def test_a_recordings_classes_differ_in_colour_when_the_model_has_more_classes_than_colours(page, url, walk):
+    def with_more_classes(route):
+        model = route.fetch().json()
+        labels = [f"class {number}" for number in range(30)]
+        labels[::10] = model["labels"]  # places that share a colour
+        route.fulfill(json=model | {"labels": labels, "colours": [colour(index) for index in range(30)]})
+
+    page.route("**/v1/model", with_more_classes)
+    upload(page, url, walk)
+    expect(page.locator("#timeline .ok")).to_have_count(2)
+    backgrounds = "nodes => nodes.map((node) => getComputedStyle(node).backgroundColor)"
+    colours = set(page.locator("#timeline .ok").evaluate_all(backgrounds))
+    assert len(colours) == 2 and colours == set(page.locator("#legend .ok").evaluate_all(backgrounds))
 
 
 @pytest.mark.parametrize(("classes", "multi_label"), [(2, False), (50, False), (527, False), (527, True)])

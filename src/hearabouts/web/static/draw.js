@@ -18,9 +18,18 @@ function words({ status, label }) {
   return { ok: label, unsure: `unsure: ${label}?`, silent: "silent" }[status];
 }
 
+let colouredLabels = [];
+
+// With more classes than colours, they are handed out as classes appear, so that those of one recording differ.
+export function resetColours(model) {
+  colouredLabels = new Set(model.colours).size < model.labels.length ? [] : [...model.labels];
+}
+
 function paint(node, model, { status, label }) {
   node.classList.add(status);
-  node.style.setProperty("--colour", model.colours[model.labels.indexOf(label)] ?? "#fff");
+  if (status !== "ok") return node;
+  if (!colouredLabels.includes(label)) colouredLabels.push(label);
+  node.style.setProperty("--colour", model.colours[colouredLabels.indexOf(label)]);
   return node;
 }
 

@@ -1,7 +1,7 @@
 // The page's state: a file or the microphone, and the prediction that is shown.
 
 import { call, setToken, view } from "./api.js";
-import { $, drawFrequencies, drawScores, drawTimeline, place } from "./draw.js";
+import { $, drawFrequencies, drawScores, drawTimeline, place, resetColours } from "./draw.js";
 import { openMicrophone } from "./microphone.js";
 
 const LIVE_SECONDS = 20;
@@ -26,6 +26,7 @@ async function begin(job) {
   const { signal } = (work = new AbortController());
   player.pause();
   $("result").hidden = true;
+  resetColours(model);
   try {
     await job(signal);
   } catch (error) {
