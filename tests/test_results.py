@@ -110,6 +110,15 @@ def test_the_summary_of_one_member_has_no_table_and_suggests_a_refit_only_for_fe
         assert "--refit" not in summary(structs.replace(card, training=structs.replace(card.training, **change)))
 
 
+@pytest.mark.parametrize(
+    ("labelled", "expected"), [(0, "tagger on 15 unlabelled"), (30, "tagger, also on 15 unlabelled")]
+)
+def test_the_summary_says_what_a_student_was_taught_on(labelled, expected):
+    card = read_card(TINY)
+    training = structs.replace(card.training, teacher="tagger", clips=ClipCounts(train=labelled, unlabelled=15))
+    assert expected in summary(structs.replace(card, training=training))
+
+
 @pytest.mark.parametrize("write_to", [lambda result, *a, **k: result.write_clips(*a, **k), write_report])
 def test_outputs_replace_their_own_kind_but_no_input_and_no_foreign_file(
     result, table, tmp_path, monkeypatch, write_to

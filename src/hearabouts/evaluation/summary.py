@@ -40,8 +40,9 @@ def _origin(card: Card) -> Iterator[str]:
     training = card.training
     if training.teacher is not None:
         unlabelled = training.clips.unlabelled
-        also = f", also on {counted(unlabelled, 'unlabelled recording')}" if unlabelled else ""
-        yield f"Taught by the model {training.teacher}{also}."
+        on = ", also on" if training.clips.train else " on"
+        audio = f"{on} {counted(unlabelled, 'unlabelled recording')}" if unlabelled else ""
+        yield f"Taught by the model {training.teacher}{audio}."
     if training.parents:
         yield f"The mean of the models {some(training.parents)}. Measure it with `hearabouts evaluate`."
     elif training.published:
