@@ -145,3 +145,9 @@ def test_a_name_is_never_split_at_its_comma_in_silence(others, plural):
     assert len(cells.notes) == 1 and "as in 'Chirp, tweet'. " in cells.notes[0]
     listed = "['Chirp, tweet']"
     assert read_cells(dict.fromkeys([listed, *others], "row 2"), plural).labels[listed] == ("Chirp, tweet",)
+
+
+def test_the_lines_of_a_cell_are_labels_if_they_also_stand_alone():
+    cells = read_cells(dict.fromkeys(["toad\nfrog", "toad", "frog", "natterjack\ntoad"], "row 2"))
+    assert cells.labels["toad\nfrog"] == ("toad", "frog")
+    assert cells.labels["natterjack\ntoad"] == ("natterjack\ntoad",)

@@ -42,13 +42,14 @@ def read_cells(origins: Mapping[str, str], plural: bool = False) -> LabelCells:
     """
     lists = {cell: items for cell, where in origins.items() if (items := _list_items(cell.strip(), where)) is not None}
     parts = {cell: re.split("[;|]", cell) for cell in origins if cell not in lists}
-    has_separator = any(len(own) > 1 for own in parts.values())
     alone = {label_key(label) for own in (*parts.values(), *lists.values()) for label in own} | {""}
+    parts = {cell: [line for label in own for line in _lines_of(label, alone)] for cell, own in parts.items()}
+    has_separator = any(len(own) > 1 for own in parts.values())
     with_comma = sorted({label for own in parts.values() for label in own if "," in label})
     commas_separate = any(_stand_alone(label.split(","), alone) for label in with_comma)
     maybe_names: list[str] = []
     if commas_separate or (plural and not has_separator):
-        parts = {cell: re.split("[;|,]", cell) for cell in parts}
+        parts = {cell: [part for label in own for part in label.split(",")] for cell, own in parts.items()}
         # Names are written with a space after their comma, and the parts of a name are no classes elsewhere.
         maybe_names = [label for label in with_comma if ", " in label and not _stand_alone(label.split(","), alone)]
         with_comma = []
@@ -72,6 +73,12 @@ def read_cells(origins: Mapping[str, str], plural: bool = False) -> LabelCells:
             "If it means no label, leave those cells empty."
         )
     return LabelCells(labels, are_lists, tuple(notes))
+
+
+def _lines_of(label: str, alone: set[str]) -> list[str]:
+    """A spreadsheet's cell may hold a label on each line, or one name that was wrapped by hand."""
+    lines = label.strip().splitlines()
+    return lines if len(lines) > 1 and _stand_alone(lines, alone) else [label]
 
 
 def _stand_alone(parts: Iterable[str], alone: set[str]) -> bool:
