@@ -144,3 +144,15 @@ def test_time_and_memory_grow_with_the_number_of_rows_and_no_faster(tmp_path, fo
 
     small, large = cost(500), cost(5000)
     assert large[0] < 30 * small[0] and large[1] < 15 * small[1]
+
+
+def test_100_000_rows_take_about_ten_times_as_long_as_10_000(tmp_path):
+    recordings(tmp_path, "audio/x.wav")
+
+    def seconds(rows):
+        data = plain(tmp_path, [("x", 1000 * n, 1000 * n + 2500, [f"class {n % 40}"]) for n in range(rows)], "utf-8")
+        started = time.process_time()
+        assert len(read_dataset(data).clips) == rows
+        return time.process_time() - started
+
+    assert seconds(100_000) < 30 * seconds(10_000)
