@@ -170,3 +170,9 @@ def test_a_clock_that_may_have_been_reset_gives_a_note(wav):
 def test_a_corrected_name_wins_over_an_unset_clock(wav):
     path = add_chunk(wav("20240302_060000.WAV"), b"LIST", info(ICMT="Recorded at 00:00:12 01/01/1970 (UTC)"))
     assert read_stamp(path).at(0) == datetime(2024, 3, 2, 6)
+
+
+@pytest.mark.parametrize(("zone", "offset"), [("(-0400)", "-04:00"), ("_UTC+2", "+02:00"), (" (UTC+05:30)", "+05:30")])
+def test_a_zone_in_brackets_or_after_utc_is_read(zone, offset, tmp_path):
+    path = write(tmp_path / f"20240302_060000{zone.replace(':', '')}.wav", sound("hum"))
+    assert read_stamp(path).start.isoformat() == f"2024-03-02T06:00:00{offset}"

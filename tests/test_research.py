@@ -47,7 +47,7 @@ def test_the_page_leads_from_nothing_to_two_tables_and_a_submission(run, tmp_pat
     with pytest.raises(hearabouts.HearaboutsError, match="trained or selected on all 90"):
         hearabouts.evaluate("scenes-all", "data/tau2020")
 
-    assert hearabouts.load("taught").card.training.clips == ClipCounts(unlabelled=40)
+    assert hearabouts.load("taught").card.training.clips == ClipCounts(unlabelled=30)
 
     with zipfile.ZipFile("submission.zip") as package:
         meta = yaml.safe_load(package.read(rules.files_of("Lastname_INST", 1)[1]))

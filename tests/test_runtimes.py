@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from sounds import RATE, sound, values
-from stored_models import ENSEMBLE, TINY
+from stored_models import ENSEMBLE, FROZEN, TINY
 
 import hearabouts
 from hearabouts.inference import runtimes
@@ -108,3 +108,10 @@ def test_a_two_dimensional_array_is_one_recording(channels, axis):
     np.testing.assert_allclose(values(model.predict(array, RATE, channel_axis=axis)), mono, atol=1e-5)
     last = None if axis is None else 1
     np.testing.assert_allclose(values(model.predict(array.T, RATE, channel_axis=last)), mono, atol=1e-5)
+
+
+def test_int8_scores_in_a_full_batch_equal_those_of_each_clip_alone():
+    model = hearabouts.load(FROZEN, "int8", "openvino")
+    clips = [sound(("hum", "chirp", "hiss")[number % 3], 1, number) for number in range(32)]
+    for clip, row in zip(clips, model.predict(clips, RATE), strict=True):
+        assert row.scores == pytest.approx(model.predict(clip, RATE).scores, abs=0.01)

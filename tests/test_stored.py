@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import soxr
 from safetensors.numpy import load_file
 from sounds import RATE, sound, values, write
 from stored_models import ENSEMBLE, FROZEN, TINY
@@ -25,7 +26,8 @@ def test_models_of_every_format_still_give_their_scores(folder, run, tmp_path):
     assert found.familiarity == pytest.approx(expected["familiarity"], abs=1e-2)
     assert "3 labels" in run("info", folder)[1]
     exported = onnxruntime.InferenceSession(hearabouts.export(folder, tmp_path / "m.onnx", precision="float32").path)
-    np.testing.assert_allclose(exported.run(["scores"], {"waveform": MIXED[None]})[0][0], values(found), atol=1e-4)
+    waveform = soxr.resample(MIXED, RATE, hearabouts.load(folder).sample_rate)
+    np.testing.assert_allclose(exported.run(["scores"], {"waveform": waveform[None]})[0][0], values(found), atol=1e-4)
 
 
 def test_the_migration_keeps_all_that_a_card_of_format_1_says():

@@ -33,7 +33,7 @@ def model():
 
 def model_with(labels, sample_rate=RATE):
     """All that a format asks of a model."""
-    return SimpleNamespace(labels=labels, sample_rate=sample_rate)
+    return SimpleNamespace(labels=labels, multi_label=False, sample_rate=sample_rate)
 
 
 @pytest.fixture

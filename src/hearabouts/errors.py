@@ -36,7 +36,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def some(items: Iterable[object], most: int = 5) -> str:
     """The first few items, and a count of the rest."""
     names = [str(item) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    separator = "; " if any(", " in name for name in names[:most]) else ", "
+    return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def first_line(error: BaseException) -> str:

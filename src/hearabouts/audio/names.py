@@ -10,7 +10,8 @@ _FRACTION = r"(?:\.\d{1,6}|_\d{3})(?=$|Z|UTC|[-+_ ]|\.\D)"  # AudioMoth puts mil
 _OFFSET = r"(?:\+(?:0\d|1[0-4])|-(?:0\d|1[0-2])):?(?:00|30|45)|\+(?:0\d|1[0-4])"  # a lone -01 may be a counter
 _STAMP = re.compile(
     rf"(?<!\d){_DATE}(?:[-_$ T]|__|_T| at )?{_TIME}(?!\d)(?P<fraction>{_FRACTION})?"
-    rf"(?:(?P<offset>{_OFFSET})(?!\d)|(?P<utc>Z|[_ ]?UTC(?![+-]\d))(?![A-Za-z])|(?P<triggered>T)(?![A-Za-z\d]))?"
+    r"(?:[_ ]?(?:\(UTC|\(|UTC)(?P<sign>[+-])(?P<hours>1[0-4]|0?\d):?(?P<minutes>00|30|45)?(?!\d)"
+    rf"|(?P<offset>{_OFFSET})(?!\d)|(?P<utc>Z|[_ ]?UTC(?![+-]\d))(?![A-Za-z])|(?P<triggered>T)(?![A-Za-z\d]))?"
 )
 _SOUNDTRAP = re.compile(r"(\d+)\.(\d{12})(?!\d)")  # SERIAL.YYMMDDhhmmss
 _CHANNEL_MARK = re.compile(r"_+(?:0|1|0\+1)$")  # a Song Meter's
@@ -57,7 +58,9 @@ def _start(match: re.Match[str]) -> datetime:
     year, month, day, hour, minute, second = map(int, match.group("year", "month", "day", "hour", "minute", "second"))
     microsecond = int(match["fraction"][1:].ljust(6, "0")) if match["fraction"] else 0
     zone = UTC if match["utc"] else None
-    if offset := match["offset"]:
+    if match["sign"]:
+        zone = zone_of(*match.group("sign", "hours", "minutes"))
+    elif offset := match["offset"]:
         digits = offset[1:].replace(":", "")
         zone = zone_of(offset[0], digits[:2], digits[2:])
     return datetime(year, month, day, hour, minute, second, microsecond, zone)

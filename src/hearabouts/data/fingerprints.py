@@ -75,13 +75,6 @@ class Coverage:
     def shares_recording(self, excerpts: Iterable[Excerpt]) -> bool:
         return any(excerpt.recording in self._parts for excerpt in excerpts)
 
-    def spans_within(self, whole: Excerpt) -> list[tuple[float, float]]:
-        """The covered (start_s, end_s) spans of an excerpt, counted from its start."""
-        inside = (
-            p for p in self._parts.get(whole.recording, []) if p.end_s > whole.start_s and p.start_s < whole.end_s
-        )
-        return [(max(0.0, part.start_s - whole.start_s), part.end_s - whole.start_s) for part in inside]
-
 
 class AudioHash:
     """The fingerprint of a stream's samples, at their own rate: no model's rate or resampler has a part in it.

@@ -64,7 +64,7 @@ def _download(file: ReleaseFile, owner: str, path: Path, mirror: str | None) -> 
         partial.unlink()
         raise HearaboutsError(
             f"{url} does not have the expected SHA-256 checksum, so it was deleted. Repeat the command to fetch it "
-            "anew. If that fails too, train with --recipe broad, which does not need it."
+            "anew. If that fails too, you can train with --recipe broad, which does not need it."
         )
     partial.replace(path)
 

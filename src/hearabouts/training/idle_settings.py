@@ -68,7 +68,7 @@ def _idle_in_recipe(request: Request, experiment: Experiment, saves_model: bool)
     if experiment.labelling.always_balanced:
         yield Idle(
             ("balance",),
-            "with multi-label data, sampling is always balanced and a linear classifier never",
+            "it is for single-label data",
             in_this_run=True,
         )
     if not saves_model:

@@ -63,7 +63,7 @@ def model_caveats(request: Request, plans: Sequence[MemberPlan]) -> list[Caveat]
     caveats = [
         Caveat(text) for model in request.prior_models if model.card.training.published for text in model.card.caveats
     ]
-    if not random:
+    if not random or request.is_pretraining:
         return caveats
     text = (
         f"Not pretrained: {some(random)} started from random weights, so results are not comparable with the paper's."

@@ -105,6 +105,8 @@ def choose_columns(sheets: Sequence[Sheet], named: Named, needs_file: bool = Tru
             f"Choose with {' '.join(f'--column {role}=NAME' for role in missing)}."
         )
     used = {column.place for column in (*chosen.values(), *classes)}
+    if is_prediction and sheet.has("heard"):  # `read_rows` takes a multi-label model's labels from it
+        used.add(sheet.keys.index("heard"))
     unused = [column for column in columns if column.place not in used and (column.heading or column.filled)]
     _check_times(sheet, chosen, [] if "start" in ruled_out else unused)
     notes = [

@@ -145,7 +145,7 @@ def read_sheet(path: Path, named: Iterable[str] = (), text: str | None = None) -
         best = max(pages, key=lambda title: pages[title][0], default=None)
         if best is None:
             raise HearaboutsError(f"{path} has no worksheet.")
-        others = tuple(title for title, (merit, _) in pages.items() if merit.has_file and title != best)
+        others = tuple(title for title, (fit, _) in pages.items() if fit.has_file and title != best)
         return replace(pages[best][1], other_worksheets=others)
     text = read_text(path) if text is None else text
     if any(is_raven(line.split("\t")) for line in itertools.islice(_lines(text), _HEADER_WITHIN)):
@@ -158,7 +158,7 @@ def read_sheet(path: Path, named: Iterable[str] = (), text: str | None = None) -
     return max(readings, key=itemgetter(0))[1]
 
 
-class _Merit(NamedTuple):
+class _Fit(NamedTuple):
     """How much a row looks like a header."""
 
     is_complete: bool = False  # it has a file and a label
@@ -167,24 +167,24 @@ class _Merit(NamedTuple):
     width: int = 0
 
 
-def _with_header(path: Path, delimiter: str, parse: Parser, named_keys: frozenset[str]) -> tuple[_Merit, Sheet]:
+def _with_header(path: Path, delimiter: str, parse: Parser, named_keys: frozenset[str]) -> tuple[_Fit, Sheet]:
     rows: dict[int, list[str]] = {}
     with suppress(csv.Error):  # under the right delimiter, `Sheet.rows` reports it with its row
         for number, row in enumerate(itertools.islice(parse(), _HEADER_WITHIN), 1):
             if "".join(row).strip():
                 rows[number] = row
-    best, header_row = _Merit(), 0
+    best, header_row = _Fit(), 0
     headings: tuple[str, ...] = ()
     if any(map(names_audio, next(iter(rows.values()), ()))):
         widest = max((row for row in rows.values() if any(map(names_audio, row))), key=_width)
-        best, headings = _Merit(False, True, 0, _width(widest)), _headings_for(widest)
+        best, headings = _Fit(False, True, 0, _width(widest)), _headings_for(widest)
     for number, row in rows.items():
         roles = set(filter(None, map(role_of, row)))
         named = named_keys.intersection(map(heading_key, row)) if named_keys else ()
-        merit = _Merit({"file", "label"} <= roles, "file" in roles or bool(named), len(roles) + len(named), _width(row))
-        if merit > best and not any(map(names_audio, row)):
-            best, headings, header_row = merit, tuple(cell.strip() for cell in row), number
-            if merit.is_complete:
+        fit = _Fit({"file", "label"} <= roles, "file" in roles or bool(named), len(roles) + len(named), _width(row))
+        if fit > best and not any(map(names_audio, row)):
+            best, headings, header_row = fit, tuple(cell.strip() for cell in row), number
+            if fit.is_complete:
                 break
     if header_row and _has_row_names(headings, [row for number, row in rows.items() if number > header_row]):
         headings = ("", *headings)

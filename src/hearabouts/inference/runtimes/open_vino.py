@@ -16,6 +16,9 @@ from hearabouts.machine import cpu_count, release_memory
 from hearabouts.storage import digest
 
 _CACHE_BYTES = 2_000_000_000
+# OpenVINO's int8 ReduceMax gives wrong values for the rows of a batch beyond its input's number of channels. No
+# listed network pools fewer than this many channels.
+_MOST_INT8_ROWS = 8
 _compiling = threading.Lock()
 _first_use, _has_inferred = threading.Lock(), threading.Event()
 
@@ -30,6 +33,7 @@ def fast_precisions() -> list[str]:
 class OpenVinoRunner:
     def __init__(self, graph: Callable[[], bytes], precision: str, key: str, samples: int | None) -> None:
         self._samples = samples
+        self._most_rows = _MOST_INT8_ROWS if precision == "int8" else sys.maxsize
         self._settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
@@ -43,6 +47,12 @@ class OpenVinoRunner:
         self._idle_requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def __call__(self, batch: np.ndarray) -> list[np.ndarray]:
+        if len(batch) <= self._most_rows:
+            return self._infer(batch)
+        parts = [self._infer(batch[start : start + self._most_rows]) for start in range(0, len(batch), self._most_rows)]
+        return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+
+    def _infer(self, batch: np.ndarray) -> list[np.ndarray]:
         try:
             request = self._idle_requests.get_nowait()
         except queue.Empty:

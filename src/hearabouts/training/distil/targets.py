@@ -175,7 +175,7 @@ class _RoundStore:
 class TeacherTargets:
     """A student's `training_set`: the labelled clips and the experiment's unlabelled ones.
 
-    Every process builds this, and the leader scores the fixed views. A run that is `resuming` keeps to the rounds it had.
+    Every process builds this, and the leader scores the fixed views. A resumed run keeps the rounds it had.
     """
 
     def __init__(
