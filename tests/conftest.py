@@ -26,7 +26,12 @@ class SkipWhatNeedsTorch:
 
     @staticmethod
     def find_spec(name, path=None, target=None):
-        if name in ("torch", "transformers", "playwright"):  # the other two are left out of such an install too
+        if name in (
+            "torch",
+            "huggingface_hub",
+            "transformers",
+            "playwright",
+        ):  # the others are left out of such an install too
             pytest.skip(f"{name} is not installed", allow_module_level=True)
 
 
