@@ -77,7 +77,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 def trained(name, *how):
     """A model without fold 1. It is trained if the work folder lacks it."""
     if not (WORK / name).exists():
-        run = timed(*HEARABOUTS, "train", *how, "--test-fold", 1, "-o", WORK / name)
+        run = timed(*HEARABOUTS, "train", *how, "--test-fold", 1, "-o", WORK / name, "--overwrite")
         print(f"{run.out}Trained {name} in {run.seconds:.0f} s with {run.peak_mb:.0f} MB.", flush=True)
     return WORK / name
 

@@ -42,7 +42,7 @@ def files():
     growth(
         "200 and 2,000 clips",
         *(
-            timed(*HEARABOUTS, "predict", model("paper"), *some, "-o", WORK / "out.csv")
+            timed(*HEARABOUTS, "predict", model("paper"), *some, "-o", WORK / "out.csv", "--overwrite")
             for some in (paths[::10], paths)
         ),
     )
@@ -61,7 +61,9 @@ def hours():
                 with soundfile.SoundFile(path, "w", 16_000, 1) as out:
                     for _ in range(12 * count):
                         out.write(sound)
-            runs.append(timed(*HEARABOUTS, "predict", narrow(), path, "--every", 10, "-o", WORK / "out.jsonl"))
+            runs.append(
+                timed(*HEARABOUTS, "predict", narrow(), path, "--every", 10, "-o", WORK / "out.jsonl", "--overwrite")
+            )
             end = json.loads((WORK / "out.jsonl").read_text().splitlines()[-1])["end_s"]
             assert abs(end / 3600 / count - 1) < 0.001, end
         path.unlink()

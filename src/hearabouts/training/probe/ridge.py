@@ -64,7 +64,7 @@ class Ridge:
         self._all_rows: _Block | None = None
         if count <= len(mean):
             self._all_rows = _Block(*map(torch.cat, zip(*self._blocks(), strict=True)))
-            self._gram = self._all_rows.features @ self._all_rows.features.T
+            self._gram = _times_transpose(self._all_rows.features)
         else:
             self._gram, self._moment = self._moments()
 
@@ -114,7 +114,7 @@ class Ridge:
         for block in self._blocks():
             own = slice(None) if fold is None else block.folds == fold
             features = block.features[own]
-            gram.addmm_(features.T, features)
+            gram += _times_transpose(features.T)
             moment = moment + features.T @ block.targets[own]
         return gram, moment
 
@@ -138,6 +138,12 @@ def _in_blocks(parts: Iterable[Rows]) -> Iterator[Rows]:
             held, count = [], 0
     if held:
         yield Rows(*map(np.concatenate, zip(*held, strict=True)))
+
+
+def _times_transpose(matrix: Tensor) -> Tensor:
+    """numpy computes only one triangle of such a product, which halves the time that torch takes."""
+    array = matrix.numpy()
+    return torch.from_numpy(array @ array.T)
 
 
 def _to_logits(outputs: Tensor) -> Tensor:
