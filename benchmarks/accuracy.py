@@ -160,6 +160,10 @@ def distilled():
     _on_fold_1(tiny())
 
 
+def distilled_from_quick():
+    _on_fold_1(student("tiny-from-quick", "--teacher", model("quick")))
+
+
 def undistilled():
     _on_fold_1(student("tiny-alone"))
 
@@ -185,7 +189,7 @@ def _on_fold_1(folder):
 
 CASES = (
     *(crossval, best, broad, scenes, short_clips, ten_classes, few_clips, microphones),
-    *(paper, taught_paper, pretraining, distilled, undistilled),
+    *(paper, taught_paper, pretraining, distilled, distilled_from_quick, undistilled),
 )
 
 if __name__ == "__main__":

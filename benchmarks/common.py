@@ -94,7 +94,7 @@ def student(name, *teacher):
 
 
 def tiny():
-    return student("tiny", "--teacher", model("quick"))
+    return student("tiny", "--teacher", model("broad"))
 
 
 def main(cases, usage):

@@ -3,6 +3,7 @@
 Each command imports the library inside its function, so that the others start fast.
 """
 
+import gc
 import logging
 import sys
 
@@ -14,6 +15,9 @@ from hearabouts.cli.stdout import named_stdout
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.progress import log
 from hearabouts.version import __version__
+
+# With Python's default, the garbage collector runs dozens of times while the libraries are imported.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 @click.group(
@@ -31,6 +35,7 @@ def hearabouts() -> None:
 
 def main(args: list[str] | None = None) -> None:
     """Exit status: 0 done, 1 failed or some files failed, 2 wrong call."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     console, level = Console(sys.stderr), log.level
     log.addHandler(console)
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)

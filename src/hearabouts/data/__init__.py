@@ -3,3 +3,4 @@
 from typing import Literal
 
 SplitKind = Literal["official", "fold", "held_back", "cross_validation", "unseen"]
+PREDICTED = ".hearabouts."  # in the name of a label file that `predict` wrote

@@ -11,7 +11,7 @@ from hearabouts.errors import UsageError
 from hearabouts.inference.engine import CPU_BATCH, GPU_BATCH, MemberSession, batch_size, workers
 from hearabouts.inference.runtimes import Runner, fast_precisions, open_runner
 from hearabouts.model.card import Card, Member
-from hearabouts.model.folder import damaged, read_file
+from hearabouts.model.folder import checked_path, damaged
 from hearabouts.progress import log
 
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
@@ -32,7 +32,7 @@ def open_members(card: Card, folder: Path, engine: str, precision: str) -> list[
 
     def open_at(member: Member, name: str) -> MemberSession:
         file = member.precisions[name].file
-        graph = read_file(card, folder, file)
+        graph = checked_path(card, folder, file)
         fronts = shared_fronts if front_users[member.front, member.window(rate)] > 1 else None
         try:
             return open_session(member, rate, graph, engine, name, str(card.files[file]), fronts)
@@ -61,7 +61,7 @@ def open_members(card: Card, folder: Path, engine: str, precision: str) -> list[
 def open_session(
     member: Member,
     sample_rate: int,
-    graph: bytes,
+    graph: bytes | Path,
     engine: str,
     precision: str,
     cache_key: str = "",
@@ -83,13 +83,13 @@ def open_session(
     return MemberSession(window, body, front, batch_samples)
 
 
-def _part_of(graph: bytes, source: str, target: str | None = None) -> bytes:
+def _part_of(graph: bytes | Path, source: str, target: str | None = None) -> bytes:
     """The part of a graph from `source` to `target`, or else to its outputs."""
     import onnx
 
     from hearabouts.model.graphs import keep_part
 
-    model = onnx.load_from_string(graph)
+    model = onnx.load_from_string(graph.read_bytes() if isinstance(graph, Path) else graph)
     targets = [target] if target else [output.name for output in model.graph.output]
     return keep_part(model, source, targets).SerializeToString()
 

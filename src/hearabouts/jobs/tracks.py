@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from hearabouts.data.formats.annotations import PREDICTED
+from hearabouts.data import PREDICTED
 from hearabouts.destinations.results import writing_result
 from hearabouts.destinations.rules import real_path
 from hearabouts.inference.model import Model

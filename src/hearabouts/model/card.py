@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -33,6 +34,14 @@ class FileRecord(Struct, frozen=True):
     @classmethod
     def of(cls, content: Any) -> "FileRecord":
         return cls(len(content), checksum(content))
+
+    @classmethod
+    def of_file(cls, path: Path) -> "FileRecord":
+        size = crc32 = 0
+        with path.open("rb") as file:
+            while part := file.read(1 << 18):  # small enough to stay in the processor's cache
+                size, crc32 = size + len(part), checksum(part, crc32)
+        return cls(size, crc32)
 
 
 class Graph(Struct, frozen=True):

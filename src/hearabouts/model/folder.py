@@ -19,7 +19,7 @@ EPOCHS = "epochs.csv"
 def write_card(card: Card, folder: Path) -> Card:
     """Write the card beside its members' files, with the record of each. Gives the card as it was written."""
     names = [name for member in card.members for name in member.files]
-    files = {name: card.files.get(name) or FileRecord.of((folder / name).read_bytes()) for name in names}
+    files = {name: card.files.get(name) or FileRecord.of_file(folder / name) for name in names}
     card = replace(card, files=files)
     write_bytes(folder / CARD, json.dumps(to_plain(card), indent=1, allow_nan=False).encode(), b"\n")
     return card
@@ -59,10 +59,13 @@ def parse_card(folder: Path) -> Card:
 
 def read_file(card: Card, folder: Path, name: str) -> bytes:
     """The checked content of one of the model's files. Libraries get it as bytes, as some cannot open every path."""
-    content = (folder / name).read_bytes()
-    if FileRecord.of(content) != card.files[name]:
+    return checked_path(card, folder, name).read_bytes()
+
+
+def checked_path(card: Card, folder: Path, name: str) -> Path:
+    if FileRecord.of_file(folder / name) != card.files[name]:
         raise damaged(folder, f"{name} has changed since it was written.")
-    return content
+    return folder / name
 
 
 def damaged(folder: Path, reason: str) -> HearaboutsError:

@@ -16,7 +16,6 @@ from hearabouts.data.formats.rows import Rows, no_label, read_rows
 from hearabouts.data.formats.sheets import WORKBOOKS, Sheet, read_sheet, read_text
 from hearabouts.errors import HearaboutsError, some
 
-PREDICTED = ".hearabouts."  # in the name of a label file that `predict` wrote
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".lab", ".ann", *WORKBOOKS)
 _HEAD_BYTES = 1 << 14
 _MOST_NOTES = 10

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from hearabouts.data import PREDICTED
 from hearabouts.data.clips import ColumnUse, Dataset, Omission
-from hearabouts.data.formats.annotations import PREDICTED
 from hearabouts.data.formats.audacity import scores_in
 from hearabouts.data.formats.headings import heading_key
 from hearabouts.data.formats.sheets import read_sheet

@@ -55,12 +55,23 @@ def fast_precisions(engine: str) -> list[str]:
 
 
 def open_runner(
-    engine: str, graph: Callable[[], bytes], precision: str = "float32", key: str = "", samples: int | None = None
+    engine: str,
+    graph: Callable[[], bytes | Path],
+    precision: str = "float32",
+    key: str = "",
+    samples: int | None = None,
 ) -> Runner:
     """`key` names the graph's content. With one, a compiled copy is cached, and `graph` is called only without it.
 
     With `samples`, every input has the shape (1, samples), for which a runtime can plan better.
     """
     if engine == "openvino":
-        return open_vino.OpenVinoRunner(graph, precision, key, samples)
-    return onnx_runtime.open_runner(graph(), engine == "cuda", samples)
+        return open_vino.OpenVinoRunner(lambda: _openable(graph()), precision, key, samples)
+    return onnx_runtime.open_runner(_openable(graph()), engine == "cuda", samples)
+
+
+def _openable(graph: bytes | Path) -> bytes | str:
+    """Runtimes load a file faster than its bytes, but not under every name on every system."""
+    if isinstance(graph, bytes):
+        return graph
+    return str(graph) if str(graph).isascii() else graph.read_bytes()

@@ -22,13 +22,13 @@ def library() -> Any:
     return onnxruntime
 
 
-def open_runner(graph: bytes, on_gpu: bool, samples: int | None) -> Callable[[np.ndarray], list[np.ndarray]]:
+def open_runner(graph: bytes | str, on_gpu: bool, samples: int | None) -> Callable[[np.ndarray], list[np.ndarray]]:
     session = _open_session(graph, on_gpu, samples)
     name = session.get_inputs()[0].name
     return lambda batch: session.run(None, {name: batch})
 
 
-def _open_session(graph: bytes, on_gpu: bool, samples: int | None = None) -> Any:
+def _open_session(graph: bytes | str, on_gpu: bool, samples: int | None = None) -> Any:
     options = library().SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # failures arrive as exceptions

@@ -31,7 +31,7 @@ def fast_precisions() -> list[str]:
 
 
 class OpenVinoRunner:
-    def __init__(self, graph: Callable[[], bytes], precision: str, key: str, samples: int | None) -> None:
+    def __init__(self, graph: Callable[[], bytes | str], precision: str, key: str, samples: int | None) -> None:
         self._samples = samples
         self._most_rows = _MOST_INT8_ROWS if precision == "int8" else sys.maxsize
         self._settings = {
@@ -72,7 +72,7 @@ class OpenVinoRunner:
                 return _core().import_model(self._mapped, "CPU", self._settings)
         return None
 
-    def _compile(self, graph: Callable[[], bytes]) -> Any:
+    def _compile(self, graph: Callable[[], bytes | str]) -> Any:
         with _compiling:  # one at a time, since compiling takes several times a graph's size in memory
             model = _core().read_model(graph())
             if self._samples:
