@@ -38,7 +38,9 @@ def choose_split(request: Request, sounds: Sequence[Sound]) -> Split:
         )
     split = complete_split(request, split)
     notes = [caveat.text for caveat in untested_classes(split)]
-    if request.teacher and request.recipe.test_share and not split.test:
+    if not split.test and not request.recipe.test_share:
+        notes = []  # the user asked for no test
+    elif not split.test and request.teacher:
         notes = [NO_RESULT]
     for note in (*split.notes, *notes):
         log.warning("%s", note)
