@@ -20,6 +20,11 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a file named `~take1.wav`)
 
 
+def real_path(path: Path) -> Path:
+    """The place that links lead to. Unlike `Path.resolve`, it does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
     """One path or several, as a list."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)

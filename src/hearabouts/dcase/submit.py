@@ -10,11 +10,11 @@ from hearabouts.dcase.development import development_results
 from hearabouts.dcase.entry import Entry, read_entry
 from hearabouts.dcase.meta import meta_text
 from hearabouts.dcase.output import evaluation_clips, output_text
-from hearabouts.destinations.rules import check_products, real_path
+from hearabouts.destinations.rules import check_products
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.inference.model import Model, as_model
 from hearabouts.progress import log
-from hearabouts.storage import PathLike, as_path, replacing
+from hearabouts.storage import PathLike, as_path, real_path, replacing
 
 
 def submit(

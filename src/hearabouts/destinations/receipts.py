@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hearabouts.caches import Cache
-from hearabouts.storage import digest, errors_naming, work_folder_of
+from hearabouts.storage import digest, errors_naming, real_path, work_folder_of
 
 _KEPT_DAYS = 3650
 _RECEIPT = struct.Struct("<Q32s")  # a file's size and SHA-256
@@ -20,7 +20,7 @@ _BLOCK_BYTES = 1 << 20
 
 def is_unchanged_output(path: Path) -> bool:
     """Whether the file is as a run left it, finished or killed. A missing or damaged receipt means no."""
-    path = Path(os.path.realpath(path))
+    path = real_path(path)
     with suppress(OSError):
         return _has_receipt(path) or _was_growing(path)
     return False
@@ -48,7 +48,7 @@ class GrowingFile(io.RawIOBase):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self._path = Path(os.path.realpath(path))
+        self._path = real_path(path)
         self._size, self._hash = 0, hashlib.sha256()
         self._file = self._path.open("wb", buffering=0)
         self._pending = _pending_of(self._path).open("wb", buffering=0)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TextIO
 
 from hearabouts.destinations.receipts import GrowingFile, record
-from hearabouts.destinations.rules import check_results, is_stream, real_path
-from hearabouts.storage import as_path, errors_naming, open_text, replacing
+from hearabouts.destinations.rules import check_results, is_stream
+from hearabouts.storage import as_path, errors_naming, open_text, real_path, replacing
 
 
 @contextmanager

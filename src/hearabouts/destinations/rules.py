@@ -13,7 +13,7 @@ from hearabouts.audio.files import is_audio, unsupported_reason
 from hearabouts.destinations.receipts import is_unchanged_output
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.model.folder import CARD, EPOCHS, parse_card
-from hearabouts.storage import as_path
+from hearabouts.storage import as_path, real_path
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _FILE_MANAGER_CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -87,11 +87,6 @@ def is_stream(path: Path) -> bool:
     if not path.exists() or path.is_dir():
         return False
     return not path.is_file() or path.absolute().parent in _DESCRIPTOR_FOLDERS
-
-
-def real_path(path: Path) -> Path:
-    """The place that links lead to. Unlike `Path.resolve`, it does not raise on a loop of links."""
-    return Path(os.path.realpath(path))
 
 
 def _check_files(paths: Iterable[Path | None], inputs: Iterable[Path], model_folder: Path | None) -> list[Path]:

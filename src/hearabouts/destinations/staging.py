@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hearabouts.destinations.rules import check_folder, check_model, real_path
+from hearabouts.destinations.rules import check_folder, check_model
 from hearabouts.errors import HearaboutsError
 from hearabouts.model.folder import CARD
-from hearabouts.storage import as_path, errors_naming, locked_work_folder, work_folder_of
+from hearabouts.storage import as_path, errors_naming, locked_work_folder, real_path, work_folder_of
 
 
 def state_folder_of(destination: Path) -> Path:

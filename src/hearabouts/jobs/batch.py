@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hearabouts.audio.decode import stated_seconds
 from hearabouts.audio.files import find_audio
-from hearabouts.destinations.rules import is_stream, real_path
+from hearabouts.destinations.rules import is_stream
 from hearabouts.errors import UsageError
 from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
@@ -21,7 +21,7 @@ from hearabouts.jobs.request import Request
 from hearabouts.jobs.rows import predict_rows
 from hearabouts.jobs.timeline import TimelineSettings, natural_segment
 from hearabouts.progress import log
-from hearabouts.storage import locked_work_folder
+from hearabouts.storage import locked_work_folder, real_path
 
 
 @dataclass(frozen=True)

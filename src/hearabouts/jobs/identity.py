@@ -7,11 +7,10 @@ from pathlib import Path
 import msgspec
 
 from hearabouts.caches import Cache
-from hearabouts.destinations.rules import real_path
 from hearabouts.errors import HearaboutsError
 from hearabouts.inference.model import Model
 from hearabouts.jobs.timeline import TimelineSettings
-from hearabouts.storage import digest, file_state
+from hearabouts.storage import digest, file_state, real_path
 
 _KEPT_DAYS = 365
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hearabouts.destinations.results import streaming_result, writing_result
-from hearabouts.destinations.rules import check_results, check_results_folder, real_path
+from hearabouts.destinations.rules import check_results, check_results_folder
 from hearabouts.errors import UsageError
 from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
@@ -17,7 +17,7 @@ from hearabouts.jobs.inputs import Failures, input_files
 from hearabouts.jobs.tally import Tally
 from hearabouts.jobs.timeline import TimelineSettings, refine
 from hearabouts.jobs.tracks import track_paths, write_tracks
-from hearabouts.storage import open_text
+from hearabouts.storage import open_text, real_path
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from hearabouts.data import PREDICTED
 from hearabouts.destinations.results import writing_result
-from hearabouts.destinations.rules import real_path
 from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Prediction
 from hearabouts.jobs.formats import Format
 from hearabouts.jobs.names import safe_name
-from hearabouts.storage import open_text
+from hearabouts.storage import open_text, real_path
 
 
 def track_paths(names: Sequence[str], folder: Path) -> dict[str, Path]:

@@ -93,6 +93,10 @@ def normalise_level(waveform: Tensor) -> Tensor:
     return standardise(waveform, (1,), 1e-7)
 
 
+def parameter_count(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
 def prepare_export(module: nn.Module) -> None:
     """Compute the constants that only an exported graph needs. Call it before `torch.onnx.export`."""
     for part in module.modules():

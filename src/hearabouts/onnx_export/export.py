@@ -13,7 +13,7 @@ import onnx
 from hearabouts.audio.check_signal import check_signal
 from hearabouts.destinations.receipts import is_unchanged_output
 from hearabouts.destinations.results import writing_result
-from hearabouts.destinations.rules import check_products, real_path
+from hearabouts.destinations.rules import check_products
 from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.inference.model import Model, as_model
 from hearabouts.inference.runtimes import Runner, onnx_runtime, open_runner
@@ -23,7 +23,7 @@ from hearabouts.onnx_export.assemble import assemble
 from hearabouts.onnx_export.complexity import DCASE_BYTES, DCASE_MACS, Cost, cost_of
 from hearabouts.onnx_export.verify import check_against_predict, generated_batches
 from hearabouts.progress import log
-from hearabouts.storage import PathLike, as_path, replacing
+from hearabouts.storage import PathLike, as_path, real_path, replacing
 from hearabouts.text import kilohertz, one_line, table
 
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.05, 60

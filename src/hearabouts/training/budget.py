@@ -11,6 +11,7 @@ from hearabouts.audio.check_signal import check_signal
 from hearabouts.data.sounds import Sound
 from hearabouts.data.splits import Split
 from hearabouts.errors import UsageError, first_line
+from hearabouts.networks.network import parameter_count
 from hearabouts.progress import duration, fastest_time, log
 from hearabouts.training.distil.targets import teaching_s
 from hearabouts.training.experiment import Experiment
@@ -116,7 +117,7 @@ def rehearse(experiment: Experiment, plan: MemberPlan, split: Split) -> Estimate
         epoch_s += (validation_audio_s + FEWEST_WINDOWS * recipe.max_window_s) * validation_inference
 
     test_pass_s = test_audio_s * float32_inference
-    finishing_s = 0.5 + _parameter_count(network) / _PARAMETERS_SAVED_A_SECOND
+    finishing_s = 0.5 + parameter_count(network) / _PARAMETERS_SAVED_A_SECOND
     finishing_s += (reference_audio_s + validation_audio_s) * float32_inference
     finishing_s += test_audio_s * cpu_inference * _ENGINE_TO_TORCH
     if _searches_combinations(experiment):
@@ -165,11 +166,7 @@ def _all_teaching_s(experiment: Experiment, split: Split) -> float:
 
 def _frozen_finishing_s(plan: MemberPlan, split: Split) -> float:
     weights = plan.initialisation.pretrained
-    size_bytes = weights.path.stat().st_size if weights else 4 * _parameter_count(plan.build().network)
+    size_bytes = weights.path.stat().st_size if weights else 4 * parameter_count(plan.build().network)
     scale = min(1.0, size_bytes / _LARGE_ENCODER_BYTES)
     saving_s = max(1.0, scale * _LARGE_ENCODER_SAVING_S)
     return saving_s + scale * _LARGE_ENCODER_SECONDS_PER_SECOND * seconds_of(split.test)
-
-
-def _parameter_count(network: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in network.parameters())

@@ -9,7 +9,7 @@ from hearabouts.destinations.staging import staging_folder
 from hearabouts.labelling import MULTI_LABEL
 from hearabouts.model.card import Card, ClipCounts, Ensemble, Member, TrainingRecord
 from hearabouts.model.folder import write_card
-from hearabouts.networks.network import NormalisedNetwork
+from hearabouts.networks.network import NormalisedNetwork, parameter_count
 from hearabouts.networks.registry import architecture_of, fetch_weights
 from hearabouts.networks.tagger import NETWORK, SAMPLE_RATE, START, build_tagger, tagger_labels
 from hearabouts.training.save.members import write_graph
@@ -35,7 +35,7 @@ def write_tagger(destination: Path, mirror: str | None = None) -> None:
             NETWORK,
             *_WINDOW_S,
             front_end=architecture_of(NETWORK).front_end,
-            parameters=sum(parameter.numel() for parameter in network.parameters()),
+            parameters=parameter_count(network),
             start=START,
             start_licence=weights.licence,
             start_revision=weights.revision,

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hearabouts.data.sounds import Sound
 from hearabouts.model.card import Member
-from hearabouts.networks.network import NormalisedNetwork
+from hearabouts.networks.network import NormalisedNetwork, parameter_count
 from hearabouts.training.budget import REFERENCE_CLIPS
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.fitted import FittedMember
@@ -63,4 +63,4 @@ class TrainedNetwork(FittedMember):
         return self.network.network.state_dict()
 
     def count_parameters(self, graph: onnx.ModelProto) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
+        return parameter_count(self.network)

@@ -1,6 +1,5 @@
 """Recognising what kind of data a path holds, and reading it."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -30,7 +29,7 @@ from hearabouts.data.overlaps import share_labels
 from hearabouts.data.recorder_days import group_by_day, recorder_days
 from hearabouts.data.spellings import unify_spellings
 from hearabouts.errors import HearaboutsError, UsageError, some
-from hearabouts.storage import PathLike, as_path
+from hearabouts.storage import PathLike, as_path, listed
 
 # Each gives None for data of another kind. To add a layout, write its module in `public/` and list it here.
 LAYOUTS: tuple[Callable[[Source], Dataset | None], ...] = (
@@ -60,7 +59,7 @@ def read_dataset(data: PathLike | Sequence[PathLike], columns: Columns = ()) -> 
 
 
 def paths_of(data: PathLike | Sequence[PathLike]) -> list[Path]:
-    paths = [as_path(data)] if isinstance(data, str | os.PathLike) else list(map(as_path, data))
+    paths = list(map(as_path, listed(data)))
     if not paths:
         raise UsageError("No data is given. Name a folder or a table.")
     if missing := [path for path in paths if not path.exists()]:

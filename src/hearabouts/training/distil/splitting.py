@@ -18,8 +18,9 @@ def split_as_teacher(request: Request, sounds: Sequence[Sound]) -> Split:
     assert request.teacher
     dataset, seen = request.dataset, request.seen_before
     test_fold, fraction = request.test_fold, request.recipe.test_share
-    unseen = set(seen.not_selected_on(seen.unseen(sounds)))
-    unrelated = seen.unrelated(seen.unseen(sounds))
+    new_sounds = seen.unseen(sounds)
+    unseen = set(seen.not_selected_on(new_sounds))
+    unrelated = seen.unrelated(new_sounds)
     # More than the teacher was tested on would be clips that were added since, which the student should learn from.
     most_test_clips = max(request.teacher.card.training.clips.test, fraction * len(sounds))
 
