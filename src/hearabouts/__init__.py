@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hearabouts.downloading import download
     from hearabouts.evaluation.evaluate import Evaluation, evaluate
     from hearabouts.inference.combine import ensemble
+    from hearabouts.inference.events import Event
     from hearabouts.inference.model import Model, load
     from hearabouts.inference.prediction import Prediction
     from hearabouts.onnx_export.export import export
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Evaluation",
+    "Event",
     "HearaboutsError",
     "Model",
     "Prediction",
@@ -37,6 +39,7 @@ __all__ = [
 # Names load on first use, so that a prediction never pays for importing the training code.
 _HOMES = {
     "Evaluation": "evaluation.evaluate",
+    "Event": "inference.events",
     "Model": "inference.model",
     "Prediction": "inference.prediction",
     "crossval": "training.api",

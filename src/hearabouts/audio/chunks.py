@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -78,6 +78,52 @@ class Segmenter:
             if left < 1.5 * usual:
                 return left, min(self._rate, round(self._segment_s * self._rate / 2)), True
         return usual, usual // 2, False
+
+
+class Sliding(NamedTuple):
+    """Segments that overlap."""
+
+    window_s: float
+    hop_s: float
+
+
+class SlidingSegmenter:
+    """Cuts a recording into a window at every hop. A last window reaches back from the end to cover the tail."""
+
+    def __init__(self, rate: int, sliding: Sliding) -> None:
+        self._resampler = Resampler(rate)
+        self._size, self._hop = round(sliding.window_s * rate), max(1, round(sliding.hop_s * rate))
+        self._held = np.zeros((0, 1), np.float32)
+        self._held_start = self._next_start = 0
+
+    def push(self, block: Block) -> list[Chunk]:
+        return self._cut(self._resampler.push(block))
+
+    def finish(self) -> list[Chunk]:
+        chunks = self._cut(self._resampler.finish())
+        if self._next_start and len(self._held) <= self._size:
+            return chunks
+        return [*chunks, self._window(self._held_start + max(0, len(self._held) - self._size))]
+
+    def _cut(self, arrays: list[Samples]) -> list[Chunk]:
+        if arrays:
+            self._held = _join([self._held, *arrays] if len(self._held) else arrays)
+        starts = range(self._next_start, self._held_start + len(self._held) - self._size + 1, self._hop)
+        chunks = [self._window(start) for start in starts]
+        if starts:  # the latest window stays, since a last one may have to reach back into it
+            self._held = self._held[starts[-1] - self._held_start :]
+            self._held_start, self._next_start = starts[-1], starts[-1] + self._hop
+        return chunks
+
+    def _window(self, start: int) -> Chunk:
+        return Chunk(downmix(self._held[start - self._held_start :][: self._size]), start, ends_segment=True)
+
+
+Segments = float | Sliding | None  # consecutive ones of so many seconds, overlapping ones, or a recording as one
+
+
+def segmenter_for(rate: int, segments: Segments) -> Cutter:
+    return SlidingSegmenter(rate, segments) if isinstance(segments, Sliding) else Segmenter(rate, segments)
 
 
 def cut(blocks: Iterable[Block], cutter: Cutter) -> Iterator[Chunk]:

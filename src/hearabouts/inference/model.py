@@ -2,24 +2,23 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
 from hearabouts.audio import Samples
-from hearabouts.audio.chunks import Chunk
+from hearabouts.audio.chunks import Chunk, Sliding
 from hearabouts.audio.files import find_audio
 from hearabouts.errors import AudioError, UsageError
 from hearabouts.inference.engine import infer_in_rounds
+from hearabouts.inference.events import Event, ScoredWindow, find_events
 from hearabouts.inference.prediction import Prediction
-from hearabouts.inference.recording import Recording, is_batch
+from hearabouts.inference.recording import Recording, is_batch, open_files
 from hearabouts.inference.runtimes import choose_engine
 from hearabouts.inference.scorer import Scorer, Segment
 from hearabouts.inference.sessions import OpenMember, open_members
-from hearabouts.machine import cpu_count, map_ahead
+from hearabouts.inference.thresholds import Labels, Thresholds, choose_thresholds
 from hearabouts.model.folder import read_card
 from hearabouts.schema import to_plain
 from hearabouts.storage import PathLike, as_path, digest, listed
@@ -61,6 +60,11 @@ class Model:
     def sample_rate(self) -> int:
         """The rate that audio is resampled to. The model gets nothing above half of it."""
         return self.card.sample_rate
+
+    @property
+    def sliding(self) -> Sliding:
+        """The windows in which it looks for events."""
+        return Sliding(self.card.search.window_s, self.card.search.hop_s)
 
     @cached_property
     def identity(self) -> str:
@@ -152,17 +156,30 @@ class Model:
         `embed` fills in each answer's embedding. `skip` gives, by file, the number of segments that are already done.
         """
         check_settings(every_s, min_score)
-        names = find_audio(listed(paths))
-        done = skip or {}
+        recordings = open_files(find_audio(listed(paths)), self.sample_rate, every_s, skip or {})
+        return self.answer(recordings, min_score, on_error, embed)
 
-        def open_recording(name: str) -> Recording:
-            return Recording.from_file(Path(name), name, self.sample_rate, every_s, done.get(name, 0))
+    def detect(
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        *,
+        only: Labels = (),
+        threshold: Thresholds = None,
+        channel_axis: int | None = None,
+    ) -> Iterator[Event]:
+        """The events in a file or an array, in the order in which they end, and in constant memory.
 
-        def recordings() -> Iterator[Recording]:
-            with ThreadPoolExecutor(cpu_count()) as pool:
-                yield from map_ahead(pool, open_recording, names, 2 * cpu_count())
+        `only` limits the classes. `threshold` replaces the model's thresholds: one number, or a map from labels.
+        """
+        thresholds = choose_thresholds(self.card, only, threshold)
+        recording = Recording.of(audio, sample_rate, self.sample_rate, self.sliding, channel_axis)
+        return find_events(self.scan([recording]), self.labels, thresholds, self.sliding.hop_s)
 
-        return self.answer(recordings(), min_score, on_error, embed)
+    def scan(self, recordings: Iterable[Recording], on_error: OnError | None = None) -> Iterator[ScoredWindow]:
+        """The scores that events are found from. The recordings must be cut by `sliding`."""
+        for segments in self._segments(recordings, on_error):
+            yield from self._scorer.windows(segments)
 
     def answer(
         self,
@@ -172,13 +189,18 @@ class Model:
         embed: bool = False,
     ) -> Iterator[Prediction]:
         """The one path from sound to predictions."""
+        for segments in self._segments(recordings, on_error):
+            yield from self._scorer.predictions(segments, min_score, embed)
+
+    def _segments(self, recordings: Iterable[Recording], on_error: OnError | None) -> Iterator[list[Segment]]:
+        """Run the members. Segments that become complete together are in one list."""
         errors: list[AudioError] = []
         segment = None
         for results in infer_in_rounds([each.session for each in self.open()], _chunks_of(recordings)):
             complete: list[Segment] = []
             for (recording, chunk), outputs in results:
                 if isinstance(chunk, AudioError):
-                    yield from self._scorer.predictions(complete, min_score, embed)  # what came before goes first
+                    yield complete  # what came before goes first
                     complete, segment = [], None
                     if on_error:
                         on_error(recording.name or "", chunk)
@@ -190,7 +212,7 @@ class Model:
                 if chunk.ends_segment:
                     complete.append(segment)
                     segment = None
-            yield from self._scorer.predictions(complete, min_score, embed)
+            yield complete
         if errors:
             raise errors[0] if len(errors) == 1 else AudioError("\n".join(map(str, errors)))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hearabouts.labelling import labelling_of
 
-Status = Literal["ok", "unsure", "silent"]
+Status = Literal["ok", "unsure", "background", "silent"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Prediction:
     start_s: float
     end_s: float
     status: Status = "silent"
-    label: str | None = None  # only the best guess when `unsure`; None when `silent`
+    label: str | None = None  # only the best guess when `unsure`; None when `background` or `silent`
     score: float | None = None
     scores: dict[str, float] = field(default_factory=dict)
     labels: list[str] | None = None  # all that a multi-label model detects, best first
@@ -26,10 +26,13 @@ class Prediction:
     familiarity: float | None = None  # under zero, the sound is unlike the training clips
     level_dbfs: float | None = None  # RMS; a full-scale square wave has 0
     time: datetime | None = None  # the clock time of `start_s`, where the recorder gave one
+    thresholds: Mapping[str, float] | None = field(default=None, repr=False, compare=False)  # a detector's
     embedding: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     def decided(self, scores: Mapping[str, float], familiarity: float | None, min_score: float | None) -> "Prediction":
         """This segment, with the label and status that follow from these scores."""
+        if self.thresholds is not None:
+            return self._detected(scores, self.thresholds if min_score is None else dict.fromkeys(scores, min_score))
         labelling = labelling_of(multi_label=self.labels is not None)
         if min_score is None:
             min_score = labelling.default_min_score
@@ -45,6 +48,13 @@ class Prediction:
             labels=labelling.detected(scores, min_score),
             familiarity=familiarity,
         )
+
+    def _detected(self, scores: Mapping[str, float], thresholds: Mapping[str, float]) -> "Prediction":
+        labels = sorted((name for name in scores if scores[name] >= thresholds[name]), key=lambda name: -scores[name])
+        label = labels[0] if labels else None
+        status: Status = "ok" if labels else "background"
+        score = scores[labels[0]] if labels else None
+        return replace(self, status=status, label=label, score=score, scores=dict(scores), labels=labels)
 
     def to_dict(self, members: bool = False) -> dict[str, Any]:
         """The object that `predict --format jsonl` and the HTTP API give."""

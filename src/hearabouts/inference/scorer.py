@@ -10,11 +10,12 @@ import numpy as np
 
 from hearabouts.audio.chunks import Chunk
 from hearabouts.inference.engine import Outputs
+from hearabouts.inference.events import ScoredWindow
 from hearabouts.inference.out_of_distribution import Reference, familiarity, signals
 from hearabouts.inference.prediction import Prediction
 from hearabouts.inference.recording import Recording
-from hearabouts.inference.scores import WindowPool, ensemble_scores, member_scores
-from hearabouts.model.card import Card
+from hearabouts.inference.scores import WindowPool, ensemble_scores, member_scores, presence_scores
+from hearabouts.model.card import Card, Ensemble
 from hearabouts.model.folder import read_file
 
 
@@ -39,6 +40,10 @@ class Segment:
             for pool, own in zip(self.pools.values(), outputs, strict=True):
                 pool.add(*own)
 
+    @property
+    def level_dbfs(self) -> float:
+        return -math.inf if self.is_silent else 10 * math.log10(self.energy / self.size)
+
 
 class Scorer:
     """Scores many segments at once, since numpy's overhead for each call would rival a small network's time."""
@@ -51,18 +56,42 @@ class Scorer:
         scored = dict(zip(audible, self._score(audible, min_score, embed), strict=True)) if audible else {}
         return [scored.get(segment) or self._unscored(segment) for segment in segments]
 
+    def windows(self, segments: Sequence[Segment]) -> list[ScoredWindow]:
+        """The segments' scores for detection, in which the classes do not compete."""
+        scores, rate = np.zeros((len(segments), len(self._card.labels))), self._card.sample_rate
+        if rows := [row for row, segment in enumerate(segments) if not segment.is_silent]:
+            audible = [segments[row] for row in rows]
+            scores[rows] = np.mean([self._presence(ensemble, audible) for ensemble in self._card.ensemble], axis=0)
+        return [
+            ScoredWindow(each.recording, each.start / rate, (each.start + each.size) / rate, own, each.level_dbfs)
+            for each, own in zip(segments, scores, strict=True)
+        ]
+
+    def _presence(self, ensemble: Ensemble, segments: Sequence[Segment]) -> np.ndarray:
+        logits = _logits_of(ensemble, segments)
+        if ensemble.presence_slope:
+            return presence_scores(ensemble, logits, self._card.labelling)
+        scores = ensemble_scores(ensemble, logits, self._card.labelling)
+        if ensemble.familiarity_weights:
+            scores[self._familiarity(ensemble, logits, segments) < 0] = 0
+        return scores
+
+    def _familiarity(self, ensemble: Ensemble, logits: list[np.ndarray], segments: Sequence[Segment]) -> np.ndarray:
+        similarities = [
+            self._references[member.name].similarities(np.stack([s.pools[member.name].embedding for s in segments]))
+            for member in ensemble.members
+        ]
+        return familiarity(ensemble, signals(ensemble, logits, similarities, self._card.labelling))
+
     def _score(self, segments: Sequence[Segment], min_score: float | None, embed: bool) -> list[Prediction]:
-        labelling, names = self._card.labelling, list(segments[0].pools)
-        logits = {name: np.stack([segment.pools[name].logits for segment in segments]) for name in names}
-        embeddings = {name: np.stack([segment.pools[name].embedding for segment in segments]) for name in names}
+        labelling = self._card.labelling
         all_scores, all_familiarities, by_member = [], [], dict[str, np.ndarray]()
         for ensemble in self._card.ensemble:
-            own = [logits[member.name] for member in ensemble.members]
+            own = _logits_of(ensemble, segments)
             all_scores.append(ensemble_scores(ensemble, own, labelling))
             by_member |= member_scores(ensemble, own, labelling)
             if ensemble.familiarity_weights:
-                similarities = [self._references[m.name].similarities(embeddings[m.name]) for m in ensemble.members]
-                all_familiarities.append(familiarity(ensemble, signals(ensemble, own, similarities, labelling)))
+                all_familiarities.append(self._familiarity(ensemble, own, segments))
         scores = np.mean(all_scores, axis=0)
         familiarities = np.mean(all_familiarities, axis=0).tolist() if all_familiarities else [None] * len(segments)
 
@@ -71,8 +100,8 @@ class Scorer:
             prediction = replace(
                 self._unscored(segment),
                 members={name: self._by_label(values[row]) for name, values in by_member.items()},
-                level_dbfs=10 * math.log10(segment.energy / segment.size),
-                embedding=np.concatenate([embeddings[name][row] for name in names]) if embed else None,
+                level_dbfs=segment.level_dbfs,
+                embedding=np.concatenate([pool.embedding for pool in segment.pools.values()]) if embed else None,
             )
             predictions.append(prediction.decided(self._by_label(scores[row]), familiarities[row], min_score))
         return predictions
@@ -86,6 +115,7 @@ class Scorer:
             end_s=(segment.start + segment.size) / rate,
             labels=self._card.labelling.detected({}, 0),
             time=stamp.at(segment.start / rate) if stamp else None,
+            thresholds=self._card.thresholds if self._card.is_detector else None,
         )
 
     def _by_label(self, scores: np.ndarray) -> dict[str, float]:
@@ -97,3 +127,8 @@ class Scorer:
 
         members = (member for member in self._card.members if member.reference)
         return {m.name: Reference(**load(read_file(self._card, self._folder, m.reference))) for m in members}
+
+
+def _logits_of(ensemble: Ensemble, segments: Sequence[Segment]) -> list[np.ndarray]:
+    """(segments, classes) for each member."""
+    return [np.stack([segment.pools[member.name].logits for segment in segments]) for member in ensemble.members]

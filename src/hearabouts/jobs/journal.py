@@ -96,6 +96,7 @@ class History:
                 labels=model.card.labelling.detected({}, 0),
                 level_dbfs=entry.level_dbfs,
                 time=entry.time,
+                thresholds=model.card.thresholds if model.card.is_detector else None,
             )
             if entry.scores:
                 row = row.decided(dict(zip(labels, entry.scores, strict=True)), entry.familiarity, min_score)

@@ -75,14 +75,14 @@ def _merged(rows: Iterable[Prediction]) -> Iterator[Prediction]:
         total = _weighted(first)
         for last in segments:
             total += _weighted(last)
-        if first.label is None or last is first:
+        if not first.scores or last is first:
             yield replace(first, end_s=last.end_s)
             continue
         mean = _Mean(first, total)
         yield replace(
             first,
             end_s=last.end_s,
-            score=mean.scores[first.label],
+            score=None if first.label is None else mean.scores[first.label],
             scores=mean.scores,
             members=mean.members,
             familiarity=mean.familiarity,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,9 +15,12 @@ from hearabouts.model.results import Results
 from hearabouts.storage import checksum
 
 FORMAT_VERSION = 2
+DETECTION_WINDOW_S = 2.0
 PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
-Rule = Literal["mean", "log"]  # average probabilities, or their logarithms, over windows and members
+# Over windows and members, `mean` averages probabilities and `log` averages logits. `max` takes each class's largest
+# logit over the windows, as a sound in any of them counts, and averages those over the members.
+Rule = Literal["mean", "log", "max"]
 FrontEnd = Literal["spectrogram", "learned", "unknown"]
 SampleRate = Annotated[int, Meta(ge=LOWEST_MODEL_RATE, le=HIGHEST_MODEL_RATE)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -93,6 +97,18 @@ class Ensemble(Struct, frozen=True):
     # The out-of-distribution detector: see `inference.out_of_distribution`. It is off without weights.
     familiarity_weights: list[float] = []
     familiarity_threshold: float = 0.0
+    # A classifier's logits, times the slope and plus the offset, tell for each class on its own whether it is there.
+    # Without a slope they do not.
+    presence_slope: float = 0.0
+    presence_offset: float = 0.0
+
+
+class Detection(Struct, frozen=True):
+    """How `detect` searches a recording."""
+
+    window_s: Positive
+    hop_s: Positive
+    thresholds: list[Annotated[float, Meta(gt=0, le=1)]]  # for each class
 
 
 class Seen(Struct, frozen=True):
@@ -146,13 +162,15 @@ class TrainingRecord(Struct, frozen=True, omit_defaults=True):
     best_combination: Results | None = None
 
 
-class Card(Struct, frozen=True):
+class Card(Struct, frozen=True, dict=True):
     labels: list[str]
     multi_label: bool
     ensemble: Annotated[list[Ensemble], Meta(min_length=1)]  # the model's scores are the mean of theirs
     training: TrainingRecord
     format_version: int = FORMAT_VERSION
     sample_rate: SampleRate = DEFAULT_RATE
+    is_detector: bool = False  # whether it learnt background, and so can tell that none of its classes is there
+    detection: Detection | None = None  # as training chose it
     caveats: list[str] = []  # they stand beside every result for this model
     devices: list[str] = []  # the recording devices that it was trained on
     recipe: dict[str, Any] = {}
@@ -168,6 +186,18 @@ class Card(Struct, frozen=True):
     @property
     def members(self) -> list[Member]:
         return [member for ensemble in self.ensemble for member in ensemble.members]
+
+    @property
+    def search(self) -> Detection:
+        """The `detection` of any model. One that has none gets windows that suit its members."""
+        if self.detection:
+            return self.detection
+        window_s = max(DETECTION_WINDOW_S, *(member.min_window_s for member in self.members))
+        return Detection(window_s, window_s / 4, [0.5] * len(self.labels))
+
+    @cached_property
+    def thresholds(self) -> dict[str, float]:
+        return dict(zip(self.labels, self.search.thresholds, strict=True))
 
     @property
     def starts(self) -> list[str]:

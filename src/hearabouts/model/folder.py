@@ -85,6 +85,8 @@ def _why_no_model(folder: Path) -> str:
 def _check(card: Card) -> None:
     if len(set(card.labels)) < len(card.labels):
         raise ValueError("a label stands twice")
+    if len(card.search.thresholds) != len(card.labels):
+        raise ValueError("the thresholds do not fit the labels")
     if not all(map(PLAIN_NAME.fullmatch, card.files)):
         raise ValueError("a file lies outside the folder")
     for member in card.members:

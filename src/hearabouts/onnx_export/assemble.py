@@ -16,6 +16,8 @@ from hearabouts.onnx_export.builder import Builder
 from hearabouts.onnx_export.windows import Windows, dynamic_windows, static_windows, trimmed
 from hearabouts.version import __version__
 
+_LOWEST_LOGIT = -1e4
+
 
 def assemble(card: Card, read_graph: Callable[[Member], bytes], size: int | None) -> onnx.ModelProto:
     """With a `size`, the input is one clip of so many samples, and all shapes are static."""
@@ -83,7 +85,7 @@ class _ClipScorer:
         return self._labelling.onnx_scores(self._builder, logits)
 
     def _pooled_logits(self, member: Member, rule: Rule, windows: Windows) -> str:
-        """A member's weighted mean over its windows. Silent windows get no weight."""
+        """A member's logits, pooled over its windows. Silent windows do not count."""
         g, graph = self._builder, self._graphs[member.name].graph
         if windows.is_single:
             return g.insert(graph, windows.samples, "logits")
@@ -92,6 +94,9 @@ class _ClipScorer:
         else:
             logits = g.by_row(windows.samples, lambda inner, window: inner.insert(graph, window, "logits"))
         is_audible = g.GreaterOrEqual(g.row_peak(windows.samples), SILENCE)
+        if rule == "max":
+            by_class = g.Transpose(g.Where(is_audible, logits, _LOWEST_LOGIT), perm=[1, 0])
+            return g.Transpose(g.row_max(by_class), perm=[1, 0])
         weights = g.Where(is_audible, windows.weights, 0.0)
         outputs = g.Where(is_audible, self._to_average(logits, rule), 0.0)
         mean = g.Div(g.ReduceSum(g.Mul(outputs, weights), [0]), g.Max(g.ReduceSum(weights, [0]), 1.0))

@@ -23,7 +23,7 @@ def verdict(row: "Prediction") -> str:
     """A row's answer in words. What is no label stands in brackets, so that nobody trains on it."""
     if row.status == "ok":
         return "; ".join(row.labels or [row.label or ""])
-    return "(silent)" if row.status == "silent" else f"(unsure: {row.label})"
+    return f"(unsure: {row.label})" if row.status == "unsure" else f"({row.status})"
 
 
 def clock_time(row: "Prediction") -> str:
