@@ -94,9 +94,9 @@ def test_odd_items_are_passed_over_and_each_is_named(tmp_path):
     assert left_out(tmp_path) == [
         ("file", "e.txt"),
         ("file", "f.TextGrid"),
-        *(("label file", name) for name in ("b.txt", "c.txt", "d.txt", "orphan.txt")),
+        *(("label file", name) for name in ("d.txt", "orphan.txt")),
         ("point label", "a.txt, row 3"),
-        *(("recording", name) for name in (*(f"{name}.wav" for name in "bcdefg"), "h.w4v")),
+        *(("recording", name) for name in (*(f"{name}.wav" for name in "defg"), "h.w4v")),
         ("row", "a.txt, row 4"),
         ("table", "other.csv"),
     ]

@@ -3,4 +3,5 @@
 from typing import Literal
 
 SplitKind = Literal["official", "fold", "held_back", "cross_validation", "unseen"]
+BACKGROUND = "(background)"  # in place of a label: the audio holds none of the classes
 PREDICTED = ".hearabouts."  # in the name of a label file that `predict` wrote

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hearabouts.data import BACKGROUND
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.labelling import Labelling
 from hearabouts.text import counted, label_key
@@ -42,6 +43,11 @@ class Clip:
     origin: str = ""  # the table and row that named it
     source: Path | None = None  # the table, or the folder of label files, that gave its span
     overlapping: tuple[str, ...] = ()  # those of its labels that it has only from other segments that cover it
+
+    @property
+    def own_labels(self) -> tuple[str, ...]:
+        """Its labels, whatever other segments cover it."""
+        return tuple(label for label in self.labels if label not in self.overlapping)
 
     def __str__(self) -> str:
         span = f" ({self.span[0]:g} to {self.span[1]:g} s)" if self.span else ""
@@ -76,6 +82,9 @@ class Dataset:
     omissions: list[Omission] = field(default_factory=list)  # `read_dataset` sums these up in the notes
     columns: list[ColumnUse] = field(default_factory=list)
     further_sources: tuple[Path, ...] = ()
+    background: list[Clip] = field(default_factory=list)  # marked as holding none of the classes; they have no labels
+    eventless: list[Clip] = field(default_factory=list)  # whole recordings whose label file is empty
+    partial_sources: list[Path] = field(default_factory=list)  # those that list only some of a recording's events
 
     @property
     def sources(self) -> tuple[Path, ...]:
@@ -86,15 +95,27 @@ class Dataset:
         return " + ".join(map(str, self.sources))
 
     def as_part(self, part: Part) -> "Dataset":
-        return replace(self, clips=[replace(clip, part=part) for clip in self.clips])
+        return self.with_each_clip(lambda clip: replace(clip, part=part))
+
+    def with_each_clip(self, changed: Callable[[Clip], Clip]) -> "Dataset":
+        return replace(
+            self,
+            clips=list(map(changed, self.clips)),
+            background=list(map(changed, self.background)),
+            eventless=list(map(changed, self.eventless)),
+        )
 
     def with_notes(self, *notes: str) -> "Dataset":
         return replace(self, notes=[*self.notes, *notes])
 
     @property
+    def all_clips(self) -> list[Clip]:
+        return [*self.clips, *self.background, *self.eventless]
+
+    @property
     def files(self) -> list[Path]:
         """All that the data set is read from, which no output may replace."""
-        return list(dict.fromkeys([*self.label_files, *(clip.path for clip in self.clips)]))
+        return list(dict.fromkeys([*self.label_files, *(clip.path for clip in self.all_clips)]))
 
     @property
     def has_folds(self) -> bool:
@@ -114,6 +135,30 @@ def normal_fold(fold: object) -> str:
 
 def labels_of(clips: Sequence[Clip]) -> list[str]:
     return sorted({label for clip in clips for label in clip.labels})
+
+
+def is_background(label: str) -> bool:
+    return label_key(label) == BACKGROUND
+
+
+def class_labels_of(clips: Sequence[Clip]) -> list[str]:
+    """For clips as they are read, among which the background still has its label."""
+    return [label for label in labels_of(clips) if not is_background(label)]
+
+
+def with_background_apart(dataset: Dataset) -> Dataset:
+    """Move the clips that are labelled as background out of the clips. A class beside that label wins."""
+    marks = set(filter(is_background, labels_of(dataset.clips)))
+    if not marks:
+        return dataset
+    clips, background = [], []
+    for clip in dataset.clips:
+        classes = tuple(label for label in clip.labels if label not in marks)
+        if clip.labels and not classes:
+            background.append(replace(clip, labels=()))
+        else:
+            clips.append(replace(clip, labels=classes))
+    return replace(dataset, clips=clips, background=[*dataset.background, *background])
 
 
 def describe_omissions(omissions: Iterable[Omission]) -> list[str]:

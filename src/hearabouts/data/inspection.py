@@ -1,5 +1,6 @@
 """What a data set holds, and what is wrong with it, before a long run."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from hearabouts.audio.decode import stated_seconds
 from hearabouts.audio.files import is_audio, walk
+from hearabouts.data import spans
+from hearabouts.data.annotated import annotated_recordings
 from hearabouts.data.audio_cache import decode_clips
 from hearabouts.data.clips import Clip, ColumnUse, Dataset, Omission, describe_omissions, labels_of
 from hearabouts.data.formats.columns import Columns
@@ -18,6 +21,7 @@ from hearabouts.data.sounds import Sound
 from hearabouts.data.splits import split_off_test, untested_classes
 from hearabouts.data.survey import Recorder, Survey, describe_gaps, is_storage_folder, survey
 from hearabouts.errors import some
+from hearabouts.progress import duration
 from hearabouts.storage import PathLike
 from hearabouts.text import counted, one_line, table
 
@@ -60,6 +64,9 @@ class Inspection:
     columns: list[TableColumns] = field(default_factory=list)
     labelled: bool = True
     recorders: dict[str, Recorder] = field(default_factory=dict)  # of recordings that were not decoded
+    annotated_recordings: int = 0  # how many are annotated with events
+    events: int = 0  # in those
+    background_s: float = 0.0  # what is marked as background or lies between events, by the files' headers
 
     def __str__(self) -> str:
         lines = self._describe_classes() if self.labelled else self._describe_recordings()
@@ -78,11 +85,23 @@ class Inspection:
             "",
             table([["class", "clips", "minutes", "groups"], *rows]),
             "",
+            *self._describe_events(),
             *(one_line(str(columns)) for columns in self.columns),
         ]
         for title, counts in (("Devices", self.devices), ("Folds", self.folds), ("Splits", self.splits)):
             if counts:
                 lines.append(one_line(f"{title}: {', '.join(f'{name} ({n:,})' for name, n in counts.items())}"))
+        return lines
+
+    def _describe_events(self) -> list[str]:
+        lines = []
+        if self.annotated_recordings:
+            lines.append(
+                f"Annotated with events: {counted(self.events, 'event')} in "
+                f"{counted(self.annotated_recordings, 'recording')}. What lies between them is background."
+            )
+        if self.background_s:
+            lines.append(f"Background: {duration(self.background_s)}.")
         return lines
 
     def _describe_recordings(self) -> list[str]:
@@ -118,7 +137,32 @@ def inspect(data: PathLike | Sequence[PathLike], *, columns: Columns = ()) -> In
         found = _inspect_recordings(paths, _omitted_regardless(dataset))
         note = f"The folders {some(labels_of(dataset.clips))} are named as recorders name theirs, and not as classes."
         return replace(found, problems=[note, *found.problems])
-    return _inspect_archive(dataset) if _may_be_archive(dataset) else _inspect_clips(dataset)
+    return _with_events(_inspect_archive(dataset) if _may_be_archive(dataset) else _inspect_clips(dataset), dataset)
+
+
+def _with_events(found: Inspection, dataset: Dataset) -> Inspection:
+    recordings = annotated_recordings(dataset)
+    background = _spans_by_file([*dataset.background, *(gap for own in recordings for gap in own.gaps())])
+    labelled = _spans_by_file(clip for clip in dataset.clips if clip.labels and clip.path.absolute() in background)
+    background_s = sum(spans.seconds(spans.without(own, labelled[path])) for path, own in background.items())
+    problems = found.problems
+    if len(found.classes) == 1 and not background_s and not found.recorders:
+        problems = [*problems, "There is one class and no background, so `train` needs --background."]
+    return replace(
+        found,
+        annotated_recordings=len(recordings),
+        events=sum(len(event.own_labels) for own in recordings for event in own.events),
+        background_s=background_s,
+        problems=problems,
+    )
+
+
+def _spans_by_file(clips: Iterable[Clip]) -> dict[Path, list[spans.Span]]:
+    by_file = defaultdict(list)
+    for clip in clips:
+        start_s, end_s = clip.span or (0.0, math.inf)
+        by_file[clip.path.absolute()].append((start_s, end_s if math.isfinite(end_s) else stated_seconds(clip.path)))
+    return by_file
 
 
 def _omissions_if_unlabelled(path: Path) -> Sequence[Omission] | None:
@@ -236,8 +280,8 @@ def _classes(clips: Iterable[tuple[Clip, float, object]]) -> dict[str, dict[str,
 
 
 def _split_problems(dataset: Dataset, sounds: Sequence[Sound], classes: int) -> list[str]:
-    if classes < 2:
-        return ["There are fewer than two classes, so nothing can be trained."]
+    if not classes:
+        return ["No clip with a label is left, so nothing can be trained."]
     split = split_off_test(dataset, [sound for sound in sounds if sound.clip.part != "unused"], None, _TEST_FRACTION, 0)
     return [*split.notes, *(caveat.text for caveat in (*split.caveats, *untested_classes(split)))]
 

@@ -43,6 +43,9 @@ def stack(source: Path, datasets: Sequence[Dataset]) -> Dataset:
         label_files=[path for dataset in datasets for path in dataset.label_files],
         omissions=omissions,
         columns=[use for dataset in datasets for use in dataset.columns],
+        background=[clip for dataset in datasets for clip in dataset.background],
+        eventless=[clip for dataset in datasets for clip in dataset.eventless],
+        partial_sources=[path for dataset in datasets for path in dataset.partial_sources],
     )
 
 

@@ -23,16 +23,16 @@ def group_by_day(dataset: Dataset, days: Mapping[Path, str]) -> Dataset:
     """Make each of the `days` a group, unless that leaves half of the classes with too few groups to split."""
     if not days:
         return dataset
-    dated = [replace(clip, day=days[clip.path]) if clip.path in days else clip for clip in dataset.clips]
+    dated = dataset.with_each_clip(lambda clip: replace(clip, day=days[clip.path]) if clip.path in days else clip)
     with_days: dict[str, set[object]] = defaultdict(set)
     without_days: dict[str, set[object]] = defaultdict(set)
-    for clip in dated:
+    for clip in dated.clips:
         for label in clip.labels:
             with_days[label].add(clip.group or clip.day or clip.path)
             without_days[label].add(clip.group or clip.path)
     starved = [label for label in with_days if len(with_days[label]) < min(_FEWEST_DAYS, len(without_days[label]))]
     if 2 * len(starved) >= len(with_days):
         note = "There are too few recorders and days to split by, so time stamps give no groups."
-        return replace(dataset, clips=dated).with_notes(note)
-    grouped = [replace(clip, group=clip.group or clip.day) for clip in dated]
-    return replace(dataset, clips=grouped).with_notes("Clips from one recorder on one day are a group.")
+        return dated.with_notes(note)
+    grouped = dated.with_each_clip(lambda clip: replace(clip, group=clip.group or clip.day))
+    return grouped.with_notes("Clips from one recorder on one day are a group.")

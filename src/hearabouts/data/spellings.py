@@ -14,7 +14,7 @@ MAX_CLASSES = 20_000
 def unify_spellings(dataset: Dataset) -> Dataset:
     """Write each label and device in its commonest spelling."""
     labels, label_notes = _choose((label for clip in dataset.clips for label in clip.labels), "labels", "class")
-    devices, device_notes = _choose((clip.device for clip in dataset.clips), "devices", "device")
+    devices, device_notes = _choose((clip.device for clip in dataset.all_clips), "devices", "device")
     if (classes := len(set(labels.values()))) > MAX_CLASSES:
         raise HearaboutsError(
             f"{dataset.name} has {classes:,} classes, more than the limit of {MAX_CLASSES:,}. "
@@ -27,7 +27,7 @@ def unify_spellings(dataset: Dataset) -> Dataset:
         own = tuple(dict.fromkeys(labels[label] for label in clip.labels))
         return replace(clip, labels=own, device=devices[clip.device])
 
-    return replace(dataset, clips=list(map(respelt, dataset.clips))).with_notes(*label_notes, *device_notes)
+    return dataset.with_each_clip(respelt).with_notes(*label_notes, *device_notes)
 
 
 def _choose(texts: Iterable[str], plural: str, kind: str) -> tuple[dict[str, str], list[str]]:

@@ -67,7 +67,10 @@ def read_annotations(kinds: Mapping[Path, Kind], recordings: Recordings, named: 
     omissions: list[Omission] = []
     notes: list[str] = []
     columns: list[ColumnUse] = []
+    empty_files: list[Path] = []
     for path, kind in kinds.items():
+        if kind is Kind.EMPTY:
+            empty_files.append(path)
         if kind not in (Kind.TRACK, Kind.SELECTIONS):
             continue
         sheet = read_sheet(path, named.values()) if kind is Kind.SELECTIONS else None
@@ -79,6 +82,7 @@ def read_annotations(kinds: Mapping[Path, Kind], recordings: Recordings, named: 
             by_headings[sheet.keys].append(sheet)
         else:
             omissions.append(empty_file(path))
+            empty_files.append(path)
     for sheets in by_headings.values():
         try:
             choice = choose_columns(sheets, named, needs_file=False)
@@ -106,7 +110,16 @@ def read_annotations(kinds: Mapping[Path, Kind], recordings: Recordings, named: 
         notes=notes,
         omissions=[*omissions, *(omission for part in parts for omission in part.omissions)],
         columns=columns,
+        eventless=[clip for path in empty_files for clip in _eventless(path, recordings)],
     )
+
+
+def _eventless(label_file: Path, recordings: Recordings) -> list[Clip]:
+    """The recording that an empty label file is named after, if that is clear."""
+    fits = namesakes(label_file, recordings)[0]
+    if len({fit.parent for fit in fits}) != 1:
+        return []
+    return [Clip(fits[0], fits[0].name, (), origin=str(label_file), source=recordings.root)]
 
 
 def empty_file(path: Path) -> Omission:

@@ -186,7 +186,7 @@ def _suits(column: Column, role: str) -> bool:
     if role in ("duration", "channel") or column.key in ("from", "to"):
         return column.is_numeric or not column.values
     if role == "status":
-        return not column.values.isdisjoint({"ok", "unsure", "silent"})
+        return not column.values.isdisjoint({"ok", "unsure", "silent", "background"})
     return True
 
 

@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hearabouts.audio.files import is_audio, unsupported_reason, walk
-from hearabouts.data.clips import PARTS, Clip, Dataset, Omission, Part, describe_omissions, labels_of
+from hearabouts.data.clips import (
+    PARTS,
+    Clip,
+    Dataset,
+    Omission,
+    Part,
+    class_labels_of,
+    describe_omissions,
+    is_background,
+)
 from hearabouts.data.formats import predictions
 from hearabouts.data.formats.annotations import TEXT_SUFFIXES, Kind, empty_file, kind_of, namesakes, read_annotations
 from hearabouts.data.formats.cells import read_cells
@@ -74,14 +83,17 @@ def read_folder(root: Path, named: Named, read_table: Callable[[Path], Dataset])
         raise HearaboutsError(" ".join([f"No audio files in {root}.", *describe_omissions(contents.omissions)]))
     whole, segments, notes = _labelled(contents, annotated)
     clips = [*whole, *segments]
-    if not segments and len(labels_of(clips)) < 2 and (table := _only_table(contents, read_table)):
+    if not segments and len(class_labels_of(clips)) < 2 and (table := _only_table(contents, read_table)):
         table = table.with_notes(f"The labels come from {table.source}, as {root} has no class folders.")
-        dataset = replace(table, source=root)
+        background = [clip for clip in whole if _is_background(clip)]
+        dataset = replace(table, source=root, clips=[*table.clips, *background])
     else:
         layout = annotated.layout if segments else CLASS_FOLDERS
         unread = [Omission("table", "to use it, give it as DATA", str(path)) for path in contents.tables]
         dataset = replace(annotated, layout=layout, clips=clips, omissions=[*annotated.omissions, *unread])
-        dataset = dataset.with_notes(*notes)
+        eventless = [replace(clip, part=contents.place(clip.path)[0]) for clip in annotated.eventless]
+        partial_sources = [root] if predictions.like_birdnets(annotated) else []
+        dataset = replace(dataset, eventless=eventless, partial_sources=partial_sources).with_notes(*notes)
     omissions = [*contents.omissions, *dataset.omissions]
     if not dataset.clips:
         raise NoLabelsError(
@@ -108,9 +120,10 @@ def read_label_file(path: Path, kind: Kind, named: Named) -> Dataset:
             break
     cells = read_cells({cell: clip.origin for clip in reversed(dataset.clips) for cell in clip.labels})
     clips = [replace(clip, labels=cells.labels_in(clip.labels), source=path) for clip in dataset.clips]
+    dataset = replace(dataset, source=path, clips=clips, label_files=[path])
     if predictions.looks_predicted(path, dataset):
-        dataset = dataset.with_notes(predictions.guesses(path))
-    return replace(dataset, source=path, clips=clips, label_files=[path]).with_notes(*cells.notes)
+        dataset = predictions.as_guesses(dataset)
+    return dataset.with_notes(*cells.notes)
 
 
 def _list(root: Path, named: Named) -> _Contents:
@@ -142,6 +155,7 @@ def _list(root: Path, named: Named) -> _Contents:
         elif suffix in _SHEETS or namesakes(path, index)[0]:
             reason = "it has neither times with labels, nor a file column"
             omissions.append(empty_file(path) if kind is Kind.EMPTY else Omission("file", reason, str(path)))
+            kinds[path] = kind
             label_files.append(path)
     tops = {path.parts[len(root.parts)].casefold() for path in recordings if len(path.parts) > len(root.parts) + 1}
     is_split = len({PARTS[top] for top in tops if top in PARTS}) > 1
@@ -169,15 +183,23 @@ def _labelled(contents: _Contents, annotated: Dataset) -> tuple[list[Clip], list
     by_birdnet = predictions.like_birdnets(annotated)
     notes += map(predictions.guesses, by_birdnet[:1])
     folder_keys = {label_key(label) for labels in classes.values() for label in labels}
-    if segments and folder_keys.isdisjoint(map(label_key, labels_of(segments))):
-        annotated_folders = {contents.place(path)[1][:1] for path in with_segments}
-        are_few = len(whole) > len(with_segments) and 2 * len(annotated_folders) <= len(labels_of(whole))
+    segment_labels = class_labels_of(segments)
+    if segment_labels and folder_keys.isdisjoint(map(label_key, segment_labels)):
+        with_label_file = with_segments | {clip.path for clip in annotated.eventless}
+        others = [clip for clip in whole if clip.path not in with_label_file and not _is_background(clip)]
+        annotated_folders = {contents.place(path)[1][:1] for path in with_label_file}
+        are_few = len(others) > len(with_label_file) and 2 * len(annotated_folders) <= len(class_labels_of(others))
         if are_few or (by_birdnet and len(folders) > 1):
             raise HearaboutsError(_unclear(contents.root, segments[0], by_birdnet))
-        whole = []
-        if len(folders) > 1:
-            notes.append(f"The label files give the classes, and not the folders {some(folders)}.")
+        whole = list(filter(_is_background, whole))
+        unused = [folder for folder in folders if not is_background(folder)]
+        if len(unused) > 1:
+            notes.append(f"The label files give the classes, and not the folders {some(unused)}.")
     return whole, segments, [*cells.notes, *notes]
+
+
+def _is_background(clip: Clip) -> bool:
+    return len(clip.labels) == 1 and is_background(clip.labels[0])
 
 
 def _classes_of(

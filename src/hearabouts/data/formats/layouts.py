@@ -1,15 +1,18 @@
 """Recognising what kind of data a path holds, and reading it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hearabouts.audio.files import is_audio, is_clutter, unsupported_reason
-from hearabouts.data.clips import Dataset, describe_omissions
-from hearabouts.data.formats.annotations import Kind, kind_of, kind_of_sheet, namesakes
+from hearabouts.data import BACKGROUND
+from hearabouts.data.annotated import annotated_recordings
+from hearabouts.data.clips import Dataset, describe_omissions, with_background_apart
+from hearabouts.data.formats.annotations import Kind, empty_file, kind_of, kind_of_sheet, namesakes
 from hearabouts.data.formats.columns import Columns, Named, parse_columns
-from hearabouts.data.formats.folders import NoLabelsError, read_folder, read_label_file
+from hearabouts.data.formats.folders import NoLabelsError, read_folder, read_label_file, unlabelled_recording
 from hearabouts.data.formats.headings import heading_key, is_raven
-from hearabouts.data.formats.predictions import guesses, looks_predicted
+from hearabouts.data.formats.predictions import as_guesses, looks_predicted
 from hearabouts.data.formats.public import (
     audioset,
     birdclef,
@@ -21,6 +24,7 @@ from hearabouts.data.formats.public import (
     tut,
     urbansound8k,
 )
+from hearabouts.data.formats.reviews import is_review
 from hearabouts.data.formats.sheets import WORKBOOKS
 from hearabouts.data.formats.source import Source
 from hearabouts.data.formats.tables import read_table, scopes_around
@@ -53,9 +57,11 @@ def read_dataset(data: PathLike | Sequence[PathLike], columns: Columns = ()) -> 
     named = parse_columns(columns)
     dataset = join([_read_source(Source(path, named)) for path in paths_of(data)])
     _check_named(dataset, named)
+    dataset = _with_eventless_used(with_background_apart(dataset))
+    _check_has_clips(dataset)
     dataset = dataset.with_notes(*describe_omissions(dataset.omissions))
     dataset = with_whole_vocabulary(share_labels(unify_spellings(dataset)))
-    return group_by_day(dataset, recorder_days(clip.path for clip in dataset.clips if not clip.group))
+    return group_by_day(dataset, recorder_days(clip.path for clip in dataset.all_clips if not clip.group))
 
 
 def paths_of(data: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -81,9 +87,31 @@ def _read_source(source: Source) -> Dataset:
         dataset = read_label_file(path, Kind.SELECTIONS, named)
     else:
         dataset = _read_table(source)
-    if not dataset.clips:
-        raise HearaboutsError(" ".join([f"{path} lists no clips.", *describe_omissions(dataset.omissions)]))
+        if is_review(source.sheet):  # all of its rows may have been skipped
+            return dataset
+    _check_has_clips(dataset)
     return dataset
+
+
+def _check_has_clips(dataset: Dataset) -> None:
+    if dataset.clips:
+        return
+    problem = f"{dataset.name} lists no clips."
+    if dataset.background:
+        problem = f"{dataset.name} has no label but {BACKGROUND}. Give it together with data that has classes."
+    raise HearaboutsError(" ".join([problem, *describe_omissions(dataset.omissions)]))
+
+
+def _with_eventless_used(dataset: Dataset) -> Dataset:
+    """Among recordings annotated with events, an empty label file says that there are none, and is not left out."""
+    if not dataset.eventless:
+        return dataset
+    annotated = {recording.path for recording in annotated_recordings(dataset)}
+    used = set()
+    for clip in dataset.eventless:
+        if clip.path in annotated:
+            used |= {empty_file(Path(clip.origin)), unlabelled_recording(str(clip.path))}
+    return replace(dataset, omissions=[omission for omission in dataset.omissions if omission not in used])
 
 
 def _is_label_file(source: Source) -> bool:
@@ -96,7 +124,7 @@ def _is_label_file(source: Source) -> bool:
 
 def _read_table(source: Source) -> Dataset:
     dataset = _read_public(source) or read_table(source.sheet, source.named)
-    return dataset.with_notes(guesses(source.path)) if looks_predicted(source.path, dataset) else dataset
+    return as_guesses(dataset) if looks_predicted(source.path, dataset) else dataset
 
 
 def _read_public(source: Source) -> Dataset | None:

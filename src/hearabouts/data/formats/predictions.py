@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hearabouts.data import PREDICTED
@@ -36,6 +37,11 @@ def looks_predicted(path: Path, dataset: Dataset) -> bool:
 
 def guesses(path: Path | str) -> str:
     return f"{path} looks like a model's answers. Unless you have checked them, its labels are guesses."
+
+
+def as_guesses(dataset: Dataset) -> Dataset:
+    """For the data set of one file. Where a model found nothing, nobody has checked that there is nothing."""
+    return replace(dataset, partial_sources=[dataset.source]).with_notes(guesses(dataset.source))
 
 
 def like_birdnets(dataset: Dataset) -> list[str]:

@@ -9,10 +9,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from hearabouts.data import BACKGROUND
 from hearabouts.data.clips import PARTS, Clip, Omission, Part, normal_fold
 from hearabouts.data.formats.cells import is_no_answer
 from hearabouts.data.formats.columns import PRESENT, ColumnChoice
 from hearabouts.data.formats.headings import is_raven, unit_s
+from hearabouts.data.formats.reviews import is_contradictory, is_review, is_skipped, reviewed_label
 from hearabouts.data.formats.seconds import Seconds
 from hearabouts.data.formats.sheets import Sheet
 from hearabouts.errors import HearaboutsError, some
@@ -89,6 +91,8 @@ class _Cells(NamedTuple):
     split: str
     status: str
     heard: str
+    decision: str
+    proposed: str
 
 
 def checked_span(start_s: float, end_s: float, where: str) -> tuple[float, float] | None:
@@ -119,6 +123,8 @@ def read_rows(sheet: Sheet, choice: ColumnChoice, first_channel: int | None = No
     notes = []
     if choice.is_prediction and sheet.has("heard"):
         places["heard"] = sheet.keys.index("heard")
+    if is_review(sheet):
+        places |= {key: sheet.keys.index(key) for key in ("decision", "proposed") if sheet.has(key)}
     if "channel" in places and first_channel is None:
         first_channel = 0 if choice.by_role["channel"].values & {"0", "0.0"} else 1
         if not is_raven(sheet.headings) or first_channel == 0:
@@ -128,6 +134,8 @@ def read_rows(sheet: Sheet, choice: ColumnChoice, first_channel: int | None = No
     results: list[Row | Omission] = []
     for number, texts in sheet.rows():
         cells, where = _Cells._make(pick([*texts, ""])), sheet.where(number)
+        if is_skipped(cells.decision, cells.label):
+            continue
         flagged = [column.heading for column in choice.classes if texts[column.place].strip().lower() in PRESENT]
         results.append(parser.parse(cells, flagged or _label_cells(cells), where))
     return Rows.of(results, notes)
@@ -151,6 +159,8 @@ class _RowParser:
             return Omission("row", "the status is unsure or silent; once you have checked one, set it to ok", where)
         if is_no_answer(cells.label):
             return no_answer(where)
+        if is_contradictory(cells.decision, cells.label, cells.proposed):
+            return Omission("row", f"its label is the rejected one; write {BACKGROUND}, or change the decision", where)
         try:
             has_times = not (_is_no_time(cells.start) and _is_no_time(cells.end + cells.duration))
             span = self._span(cells, where) if has_times else None
@@ -213,10 +223,12 @@ def band_hz(low: str, high: str, numbers: Seconds) -> tuple[float, float] | None
 
 
 def _label_cells(cells: _Cells) -> tuple[str, str]:
+    if cells.status.strip().lower() == "background" and not cells.label.strip():
+        return BACKGROUND, ""
     # `predict` writes its best label, and all that it heard. A label that is not among those is the user's correction.
     if cells.heard and cells.label in cells.heard.split(";"):
         return cells.heard, ""
-    return cells.label, cells.extra_labels
+    return reviewed_label(cells.decision, cells.label), cells.extra_labels
 
 
 def _filled(*cells: str) -> tuple[str, ...]:

@@ -7,8 +7,9 @@ from pathlib import Path
 from hearabouts.audio.files import unsupported_reason
 from hearabouts.data.clips import Dataset, Omission
 from hearabouts.data.formats.cells import read_cells
-from hearabouts.data.formats.columns import Named, choose_columns
+from hearabouts.data.formats.columns import ColumnChoice, Named, choose_columns
 from hearabouts.data.formats.finder import Recordings, find_files
+from hearabouts.data.formats.reviews import is_review
 from hearabouts.data.formats.rows import Row, no_label, read_rows
 from hearabouts.data.formats.sheets import Sheet, names_audio
 from hearabouts.errors import HearaboutsError
@@ -26,6 +27,7 @@ class Dialect:
     columns: Named = field(default_factory=dict)  # unless the user names another, or a column has the role's name
     audio_folders: Sequence[str] = ()  # where its recordings may lie, from the table's folder
     first_channel: int | None = None
+    lists_all_events: bool = True  # if not, what lies between its segments is unknown
     may_be_missing: Callable[[str], bool] = lambda _: False  # takes a path as the table writes it
 
 
@@ -58,7 +60,13 @@ def read_table(sheet: Sheet, named: Named, dialect: Dialect = PLAIN) -> Dataset:
         label_files=[sheet.path],
         omissions=[*omissions, *file_omissions],
         columns=[choice.use_in(sheet)],
+        partial_sources=[] if dialect.lists_all_events and not _is_selective(sheet, choice) else [sheet.path],
     )
+
+
+def _is_selective(sheet: Sheet, choice: ColumnChoice) -> bool:
+    """Whether `review`, `predict` or `evaluate --per-clip` wrote the table, and so chose its segments."""
+    return is_review(sheet) or choice.is_prediction or sheet.has("predicted", "correct")
 
 
 def scopes_around(folder: Path) -> Iterator[Recordings]:

@@ -4,7 +4,7 @@ from hearabouts.data.clips import Dataset
 from hearabouts.data.formats.source import Source
 from hearabouts.data.formats.tables import Dialect, read_table
 
-_DIALECT = Dialect("Kaleidoscope", {"label": "MANUAL ID"}, first_channel=0)
+_DIALECT = Dialect("Kaleidoscope", {"label": "MANUAL ID"}, first_channel=0, lists_all_events=False)
 
 
 def read(source: Source) -> Dataset | None:
