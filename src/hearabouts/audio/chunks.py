@@ -27,6 +27,9 @@ class Chunk:
     ends_segment: bool
 
 
+PAUSE = Chunk(np.zeros(0, np.float32), 0, ends_segment=False)  # no sound: the source is about to wait for more
+
+
 class Cutter(Protocol):
     """Takes blocks as they come, and gives each chunk as soon as it is complete."""
 
@@ -38,20 +41,27 @@ class Cutter(Protocol):
 class Segmenter:
     """Cuts a recording into consecutive segments of `segment_s`, or leaves it as one.
 
-    A tail under one second, and under half a segment, joins the segment before it.
+    A tail under one second, and under half a segment, joins the segment before it. If the sound `is_live`, a segment
+    does not wait to see what follows it, and such a tail is left out.
     """
 
-    def __init__(self, rate: int, segment_s: float | None = None, resampler: Resampler | None = None) -> None:
-        self._rate, self._segment_s = rate, segment_s
+    def __init__(
+        self, rate: int, segment_s: float | None = None, resampler: Resampler | None = None, is_live: bool = False
+    ) -> None:
+        self._rate, self._segment_s, self._is_live = rate, segment_s, is_live
         self._resampler = resampler or Resampler(rate, segment_s)
         self._held: list[Samples] = []
         self._held_frames = self._position = self._segments_done = 0
+        self._short_tail = min(rate, round((segment_s or 0) * rate / 2))
+        self._is_between_segments = False
 
     def push(self, block: Block) -> list[Chunk]:
         return self._cut(self._resampler.push(block))
 
     def finish(self) -> list[Chunk]:
         chunks = self._cut(self._resampler.finish())
+        if self._is_live and self._is_between_segments and self._held_frames < self._short_tail:
+            return chunks
         rest = downmix(_join(self._held)) if self._held else np.zeros(0, np.float32)
         return [*chunks, Chunk(rest, self._position, ends_segment=True)]
 
@@ -67,6 +77,7 @@ class Segmenter:
             chunks.append(Chunk(downmix(frames[:size]), self._position, ends_segment))
             self._held, self._held_frames = [frames[size:]], self._held_frames - size
             self._position += size
+            self._is_between_segments = ends_segment
             if ends_segment:
                 self._segments_done += 1
 
@@ -76,7 +87,7 @@ class Segmenter:
         if self._segment_s:
             left = round((self._segments_done + 1) * self._segment_s * self._rate) - self._position
             if left < 1.5 * usual:
-                return left, min(self._rate, round(self._segment_s * self._rate / 2)), True
+                return left, 0 if self._is_live else self._short_tail, True
         return usual, usual // 2, False
 
 
@@ -122,14 +133,29 @@ class SlidingSegmenter:
 Segments = float | Sliding | None  # consecutive ones of so many seconds, overlapping ones, or a recording as one
 
 
-def segmenter_for(rate: int, segments: Segments) -> Cutter:
-    return SlidingSegmenter(rate, segments) if isinstance(segments, Sliding) else Segmenter(rate, segments)
+def segmenter_for(rate: int, segments: Segments, is_live: bool = False) -> Cutter:
+    if isinstance(segments, Sliding):
+        return SlidingSegmenter(rate, segments)
+    return Segmenter(rate, segments, is_live=is_live)
 
 
 def cut(blocks: Iterable[Block], cutter: Cutter) -> Iterator[Chunk]:
     for block in blocks:
         yield from cutter.push(block)
     yield from cutter.finish()
+
+
+def cut_live(blocks: Iterable[Block | None], cutter: Cutter) -> Iterator[Chunk]:
+    """`cut` for a source that gives None before it waits, and that may be ended before its first block."""
+    has_samples = False
+    for block in blocks:
+        if block is None:
+            yield PAUSE
+        else:
+            has_samples = True
+            yield from cutter.push(block)
+    if has_samples:
+        yield from cutter.finish()
 
 
 def read_chunks(path: Path, rate: int) -> Iterator[Chunk]:

@@ -1,8 +1,8 @@
 """Formats that libsndfile does not read, or not whole, through PyAV. FFmpeg passes over damage; this does not."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +23,10 @@ _OGG_HEADERS = (b"\x01vorbis", b"\x03vorbis", b"\x05vorbis", b"OpusHead", b"Opus
 # Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise. Later it refuses to be told.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
+# By default, FFmpeg studies 5 s of a stream before it gives any of it.
+_START_AT_ONCE = {"analyzeduration": "1"}
+
+_FRAMES_A_BLOCK = 128
 _CODEC_SETTINGS_BYTES = 32
 _LENGTH_TOLERANCE_S = 0.25  # a stated length may count an encoder's delay and padding
 _NOTABLE_GAP_S = 0.04
@@ -39,18 +43,31 @@ def stated_seconds(path: Path) -> float:
 
 def read(path: Path, note: Note, unfinished: bool = False) -> Iterator[tuple[Samples, int]]:
     """(frames, channels) blocks and their rate. `unfinished` reads a WAV past the length in its header."""
+    with _errors_explained(), path.open("rb") as file, _container(file, unfinished) as container:
+        yield from _blocks(_frames(container, path, note), _FRAMES_A_BLOCK)
+
+
+def read_stream(read_some: Callable[[int], bytes], note: Note) -> Iterator[tuple[Samples, int]]:
+    """`read` for a pipe: each of the codec's frames is a block, so that none waits for later ones."""
+    with _errors_explained(), _open(SimpleNamespace(read=read_some), _START_AT_ONCE) as container:
+        yield from _blocks(_frames(container, None, note), 1)
+
+
+@contextmanager
+def _errors_explained() -> Iterator[None]:
     try:
-        with path.open("rb") as file, _container(file, unfinished) as container:
-            if not container.streams.audio:
-                raise AudioError("it has no sound track")
-            for (rate, channels, _), run in itertools.groupby(_frames(container, path, note), _sample_format):
-                converter = av.AudioResampler(format="flt")  # packed: PyAV cannot hand over eight planes or more
-                packed: Iterator[Any] = (out for frame in run for out in converter.resample(frame))
-                arrays = (np.frombuffer(out.planes[0], np.float32, out.samples * channels) for out in packed)
-                while batch := list(itertools.islice(arrays, 128)):
-                    yield np.concatenate(batch).reshape(-1, channels), rate
+        yield
     except av.FFmpegError as error:
         raise AudioError(f"it is damaged, or not audio ({error.strerror})") from error
+
+
+def _blocks(frames: Iterator[Any], frames_a_block: int) -> Iterator[tuple[Samples, int]]:
+    for (rate, channels, _), run in itertools.groupby(frames, _sample_format):
+        converter = av.AudioResampler(format="flt")  # packed: PyAV cannot hand over eight planes or more
+        packed: Iterator[Any] = (out for frame in run for out in converter.resample(frame))
+        arrays = (np.frombuffer(out.planes[0], np.float32, out.samples * channels) for out in packed)
+        while batch := list(itertools.islice(arrays, frames_a_block)):
+            yield np.concatenate(batch).reshape(-1, channels), rate
 
 
 def _sample_format(frame: Any) -> tuple[int, int, str]:
@@ -58,12 +75,15 @@ def _sample_format(frame: Any) -> tuple[int, int, str]:
 
 
 def _container(file: BinaryIO, unfinished: bool = False) -> Any:
-    options = {"format_whitelist": _CONTAINERS} | ({"ignore_length": "1"} if unfinished else {})
     # If it could seek, FFmpeg would search all of an unfinished WAV's audio for further chunks.
     source: Any = SimpleNamespace(read=file.read)
     if not unfinished:
         source = SimpleNamespace(name=file.name, read=file.read, tell=file.tell, seek=partial(_seek, file))
-    return av.open(source, "r", options=options, **_ANY_TAGS)
+    return _open(source, {"ignore_length": "1"} if unfinished else {})
+
+
+def _open(source: Any, options: dict[str, str]) -> Any:
+    return av.open(source, "r", options={"format_whitelist": _CONTAINERS} | options, **_ANY_TAGS)
 
 
 def _seek(file: BinaryIO, offset: int, whence: int) -> int:
@@ -74,14 +94,16 @@ def _seek(file: BinaryIO, offset: int, whence: int) -> int:
         return -1
 
 
-def _frames(container: Any, path: Path, note: Note) -> Iterator[Any]:
-    """Decode the first sound track, and raise where sound follows a loss."""
+def _frames(container: Any, path: Path | None, note: Note) -> Iterator[Any]:
+    """Decode the first sound track, and raise where sound follows a loss. A pipe has no `path`."""
+    if not container.streams.audio:
+        raise AudioError("it has no sound track")
     stream, kind = container.streams.audio[0], container.format.name.split(",")[0]
     if stream.codec_context is None:
         raise AudioError("its sound track has a codec that FFmpeg does not know")
     codec = stream.codec_context.name
     is_bare_mpeg = kind in ("mp3", "aac") or (kind == "wav" and codec.startswith("mp"))
-    if is_bare_mpeg:
+    if is_bare_mpeg and path:
         mpeg.check_frames(path, note)
     if codec == "flac":
         stream.codec_context.options = {"err_detect": "crccheck+explode"}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -11,6 +12,8 @@ from pathlib import Path
 from hearabouts.errors import HearaboutsError, some
 from hearabouts.progress import log
 from hearabouts.storage import PathLike, as_path
+
+STDIN = "-"
 
 _SOUND = (
     "aac ac3 aif aifc aiff amr ape au avr bwf caf flac ircam m4a m4b mka mp2 mp3 nist oga ogg opus paf rf64 snd sph "
@@ -44,7 +47,7 @@ def _walk(folder: Path, note: Callable[[str], None], above: frozenset[Path]) -> 
     try:
         real = folder.resolve()
         with os.scandir(folder) as listing:
-            entries = sorted((entry.name, _is_folder(entry)) for entry in listing if not is_clutter(entry.name))
+            entries = sorted((entry.name, _is_folder(entry)) for entry in listing if _is_listed(entry))
     except OSError as error:
         note(f"The folder {folder} cannot be listed, and is passed over: {error.strerror}.")
         return
@@ -57,11 +60,30 @@ def _walk(folder: Path, note: Callable[[str], None], above: frozenset[Path]) -> 
             yield folder / name
 
 
+def _is_listed(entry: os.DirEntry[str]) -> bool:
+    """A FIFO is read only where the user names it: without a writer, it would hold up the other files for ever."""
+    with suppress(OSError):
+        if not entry.is_file() and is_pipe(entry.path):
+            return False
+    return not is_clutter(entry.name)
+
+
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # a link that leads to itself, or to a forbidden place
         return False
+
+
+def is_pipe(name: str) -> bool:
+    """Whether this names standard input or a FIFO: sound that can be read only once, as it arrives."""
+    with suppress(OSError, ValueError):
+        return name == STDIN or stat.S_ISFIFO(Path(name).stat().st_mode)
+    return False
+
+
+def is_there(name: str) -> bool:
+    return name == STDIN or os.path.lexists(name)
 
 
 def is_audio(path: Path) -> bool:
@@ -78,12 +100,12 @@ def find_audio(paths: Iterable[PathLike]) -> list[str]:
     """Files as they were typed, and the recordings below folders. Those that cannot be read get a warning."""
     typed = [os.fspath(path) for path in paths]
     names = [str(as_path(name)) if name.startswith("~") else name for name in typed]
-    if names and not any(map(os.path.lexists, names)):  # among others, a missing file is one that cannot be read
+    if names and not any(map(is_there, names)):  # among others, a missing file is one that cannot be read
         raise HearaboutsError(f"There is no file or folder {some(names)}.")
     found: list[str] = []
     unsupported: dict[str, list[Path]] = {}
     for name in names:
-        if os.path.isdir(name):  # noqa: PTH112 (Path.is_dir raises in a forbidden folder)
+        if name != STDIN and os.path.isdir(name):  # noqa: PTH112 (Path.is_dir raises in a forbidden folder)
             for path in walk(Path(name)):
                 if is_audio(path):
                     found.append(str(path))

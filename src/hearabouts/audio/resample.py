@@ -30,7 +30,7 @@ class Resampler:
             self._start(rate, samples.shape[1])
         if self._stream is None:
             return [*ready, samples]
-        while len(samples) > self._frames_left:
+        while len(samples) >= self._frames_left:
             ready.append(self._stream.resample_chunk(np.ascontiguousarray(samples[: self._frames_left]), last=True))
             self._stream.clear()
             samples, self._frames_left = samples[self._frames_left :], self._segment_frames

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
+CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _NOTES = (b"guan", b"LIST")
 _LONGEST_NOTE = 1 << 16
 _MOST_CHUNKS = 200
-_JUNK = 256  # bytes, such as an ID3v1 tag, that programs append to finished files; more after the audio is audio
+JUNK_BYTES = 256  # such as an ID3v1 tag, which programs append to finished files; more after the audio is audio
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def read_riff(path: Path) -> Riff:
             file.seek(min(position, size))
             head = file.read(8)
             name, length = head[:4], int.from_bytes(head[4:], "little")
-            if not _CHUNK_NAME.fullmatch(name) or (name != b"data" and position + 8 + length > size):
+            if not CHUNK_NAME.fullmatch(name) or (name != b"data" and position + 8 + length > size):
                 unfinished |= size - position > slack and not name.startswith(b"ID3")
                 break
             if name == b"fmt ":
@@ -50,7 +50,7 @@ def read_riff(path: Path) -> Riff:
             elif name == b"data":
                 length = length if long_length is None else long_length
                 cut_short = position + length > size and not is_placeholder(length)
-                slack = _JUNK if length else 0
+                slack = JUNK_BYTES if length else 0
             elif name in _NOTES and length <= _LONGEST_NOTE:
                 notes[name] = notes.get(name, b"") + file.read(length)
             if name != b"data":  # after other chunks, a broken rest is more likely a broken note
@@ -58,6 +58,6 @@ def read_riff(path: Path) -> Riff:
             position += 8 + length
             if length % 2 and position < size:  # some writers leave out the pad byte
                 file.seek(position)
-                if not _CHUNK_NAME.fullmatch(file.read(4)):
+                if not CHUNK_NAME.fullmatch(file.read(4)):
                     position += 1
     return Riff(notes, sample_rate, unfinished, cut_short)

@@ -1,9 +1,10 @@
 """Commands that run a model on recordings."""
 
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,36 +12,70 @@ import hearabouts
 from hearabouts.cli import options
 from hearabouts.cli.console import without_progress
 from hearabouts.cli.options import PATH
+from hearabouts.cli.stdout import flush_each_line
 from hearabouts.jobs.formats import FORMATS
 from hearabouts.progress import log
+
+if TYPE_CHECKING:
+    from hearabouts.jobs.outputs import OutputSettings
 
 _every = click.option(
     "--every", "every_s", type=float, metavar="SECONDS", help="Give a row for each segment this long."
 )
 _cluster = click.option("--cluster", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+_rows = options.together(
+    click.option(
+        "--format",
+        "format_name",
+        type=click.Choice(list(FORMATS)),
+        help="Default: by the name of the output, else a table.",
+    ),
+    click.option("-o", "--output", type=PATH, metavar="FILE", help="Write here, not to stdout."),
+)
+
+
+def _job_options(rows: str, summary: str) -> options.Decorator:
+    return options.together(
+        click.option("--summary", type=PATH, metavar="FILE.csv", help=f"Write {summary}: in all, by day, by hour."),
+        click.option("--clips", type=PATH, metavar="DIR", help=f"Save each class's best and most doubtful {rows}."),
+        click.option(
+            "--clips-per-class", type=click.IntRange(1), default=10, show_default=True, help="How many of each kind."
+        ),
+        click.option("--plot", type=PATH, metavar="FILE", help=f"Draw one recording's {rows} (.png, .svg or .pdf)."),
+        click.option("--resume", is_flag=True, help="Finish an interrupted job with the same -o."),
+        options.overwrite_results,
+        _cluster,
+    )
+
+
+def _parse_thresholds(
+    context: click.Context, param: click.Parameter, texts: tuple[str, ...]
+) -> dict[str | None, float]:
+    thresholds = {}
+    for text in texts:
+        label, _, number = text.rpartition("=")  # a label may hold "=" itself
+        try:
+            thresholds[label or None] = float(number)
+        except ValueError:
+            raise click.BadParameter(f"'{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
+    return thresholds
 
 
 @click.command()
 @options.model
 @options.recordings
 @_every
-@click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(list(FORMATS)),
-    help="Default: by the name of the output, else a table.",
-)
-@click.option("-o", "--output", type=PATH, metavar="FILE", help="Write here, not to stdout.")
+@_rows
 @click.option("--min-score", type=float, help="Also mark as unsure what scores under this (0 to 1).")
-@click.option("--smooth", type=int, default=1, metavar="N", help="Average scores over N neighbouring segments (odd).")
+@click.option(
+    "--smooth",
+    type=int,
+    default=1,
+    metavar="N",
+    help="Average scores over N neighbouring segments (odd). For scenes: it erases short events.",
+)
 @click.option("--merge", is_flag=True, help="Join neighbouring segments with one label.")
-@click.option("--summary", type=PATH, metavar="FILE.csv", help="Write the time of each class: in all, by day, by hour.")
-@click.option("--clips", type=PATH, metavar="DIR", help="Save each class's best and most doubtful segments.")
-@click.option("--clips-per-class", type=click.IntRange(1), default=10, show_default=True, help="How many of each kind.")
-@click.option("--plot", type=PATH, metavar="FILE", help="Draw one recording's timeline (.png, .svg or .pdf).")
-@click.option("--resume", is_flag=True, help="Finish an interrupted job with the same -o.")
-@options.overwrite_results
-@_cluster
+@_job_options("segments", "the time of each class")
 def predict(
     model: Path,
     precision: str,
@@ -54,19 +89,50 @@ def predict(
     cluster: str | None,
     **outputs: Any,
 ) -> None:
-    """Classify files, and the recordings below folders."""
+    """Classify files, and the recordings below folders. The PATH - is a stream on standard input."""
     from hearabouts.jobs.batch import run_prediction
-    from hearabouts.jobs.outputs import OutputSettings
     from hearabouts.jobs.timeline import TimelineSettings
 
-    timeline, settings = TimelineSettings(every_s, min_score, smooth, merge), OutputSettings(**outputs)
-    if not settings.clips:
-        options.note_no_effect("clips_per_class", "without --clips")
-    if not (settings.output or settings.summary or settings.plot):
-        options.note_no_effect("overwrite", "without -o, --summary or --plot")
+    timeline, settings = TimelineSettings(every_s, min_score, smooth, merge), _output_settings(outputs)
     loaded = hearabouts.load(model, precision, engine)
-    with without_progress() if _goes_to_terminal(settings.output) else nullcontext():
+    with _job_console(paths, settings.output):
         errors = run_prediction(loaded, paths, timeline, settings, resume, cluster)
+    _finish(errors)
+
+
+@click.command()
+@options.model
+@options.recordings
+@click.option("--only", multiple=True, metavar="LABEL", help="Look for this class alone. Repeatable.")
+@click.option(
+    "--threshold",
+    multiple=True,
+    metavar="[LABEL=]X",
+    callback=_parse_thresholds,
+    help="The score that an event needs, for all classes or for one. Default: the model's own. Repeatable.",
+)
+@_rows
+@_job_options("events", "each class's count and seconds")
+def detect(
+    model: Path,
+    precision: str,
+    engine: str | None,
+    paths: list[str],
+    only: tuple[str, ...],
+    threshold: dict[str | None, float],
+    resume: bool,
+    cluster: str | None,
+    **outputs: Any,
+) -> None:
+    """Find events in long recordings: one row for each. The PATH - is a stream on standard input."""
+    from hearabouts.inference.thresholds import choose_thresholds
+    from hearabouts.jobs.batch import run_detection
+
+    settings = _output_settings(outputs)
+    loaded = hearabouts.load(model, precision, engine)
+    thresholds = choose_thresholds(loaded.card, only, threshold)
+    with _job_console(paths, settings.output):
+        errors = run_detection(loaded, paths, thresholds, settings, resume, cluster)
     _finish(errors)
 
 
@@ -84,6 +150,32 @@ def embed(model: Path, precision: str, engine: str | None, **arguments: Any) -> 
     _finish(write_embeddings(hearabouts.load(model, precision, engine), **arguments))
 
 
+def _output_settings(outputs: dict[str, Any]) -> "OutputSettings":
+    from hearabouts.jobs.outputs import OutputSettings
+
+    settings = OutputSettings(**outputs)
+    if not settings.clips:
+        options.note_no_effect("clips_per_class", "without --clips")
+    if not (settings.output or settings.summary or settings.plot):
+        options.note_no_effect("overwrite", "without -o, --summary or --plot")
+    return settings
+
+
+@contextmanager
+def _job_console(paths: list[str], output: Path | None) -> Iterator[None]:
+    """A stream's rows show at once, and Ctrl-C is its usual end."""
+    from hearabouts.audio.files import is_pipe
+    from hearabouts.audio.live import ending_at_ctrl_c
+
+    with ExitStack() as stack:
+        if _goes_to_terminal(output):
+            stack.enter_context(without_progress())
+        if any(map(is_pipe, paths)):
+            flush_each_line()
+            stack.enter_context(ending_at_ctrl_c())
+        yield
+
+
 def _goes_to_terminal(output: Path | None) -> bool:
     """Whether the rows show up on the terminal that a bar would be drawn on."""
     is_stdout = output is None or output in (Path("/dev/stdout"), Path("/dev/tty"))
@@ -96,4 +188,4 @@ def _finish(errors: list[str]) -> None:
     sys.exit(1 if errors else 0)
 
 
-COMMANDS = [predict, embed]
+COMMANDS = [predict, detect, embed]

@@ -31,6 +31,12 @@ class _NamedStream:
             raise
 
 
+def flush_each_line() -> None:
+    """Into a pipe or a file, Python holds output back until it has several kilobytes."""
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(line_buffering=True)
+
+
 @contextmanager
 def named_stdout() -> Iterator[None]:
     """Flushes at the end, so that a full disk is an error of the command and not a remark of Python's at exit."""

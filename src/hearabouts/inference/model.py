@@ -1,23 +1,24 @@
-"""A trained model: from recordings to predictions and embeddings."""
+"""A trained model: from recordings to predictions, events and embeddings."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, BinaryIO, overload
 
 import numpy as np
 
-from hearabouts.audio import Samples
-from hearabouts.audio.chunks import Chunk, Sliding
+from hearabouts.audio.chunks import Sliding, segmenter_for
 from hearabouts.audio.files import find_audio
 from hearabouts.errors import AudioError, UsageError
-from hearabouts.inference.engine import infer_in_rounds
-from hearabouts.inference.events import Event, ScoredWindow, find_events
+from hearabouts.inference.events import Event, EventTracker, ScoredWindow, find_events
 from hearabouts.inference.prediction import Prediction
 from hearabouts.inference.recording import Recording, is_batch, open_files
 from hearabouts.inference.runtimes import choose_engine
-from hearabouts.inference.scorer import Scorer, Segment
+from hearabouts.inference.scorer import Scorer
+from hearabouts.inference.search import SearchedSpan, search_spans
+from hearabouts.inference.segments import OnError, SegmentRunner, reporting
 from hearabouts.inference.sessions import OpenMember, open_members
+from hearabouts.inference.stream import EventDecider, PredictionDecider, Stream
 from hearabouts.inference.thresholds import Labels, Thresholds, choose_thresholds
 from hearabouts.model.folder import read_card
 from hearabouts.schema import to_plain
@@ -25,7 +26,6 @@ from hearabouts.storage import PathLike, as_path, digest, listed
 
 MIN_EVERY_S = 0.05
 Paths = PathLike | Iterable[PathLike]
-OnError = Callable[[str, AudioError], None]
 
 
 class Model:
@@ -95,7 +95,7 @@ class Model:
     @overload
     def predict(
         self,
-        audio: PathLike | np.ndarray,
+        audio: PathLike | bytes | BinaryIO | np.ndarray,
         sample_rate: int | None = ...,
         *,
         min_score: float | None = ...,
@@ -112,6 +112,7 @@ class Model:
     ) -> Prediction | list[Prediction]:
         """One answer for a file, or for an array or tensor with its `sample_rate`. A list of arrays gets a list.
 
+        A file is a path, its bytes, or a binary file object.
         A 2-D array is one recording. If it has more than two channels, `channel_axis` must say which axis holds them.
         """
         check_settings(None, min_score)
@@ -176,9 +177,56 @@ class Model:
         recording = Recording.of(audio, sample_rate, self.sample_rate, self.sliding, channel_axis)
         return find_events(self.scan([recording]), self.labels, thresholds, self.sliding.hop_s)
 
+    def detect_files(
+        self, paths: Paths, *, only: Labels = (), threshold: Thresholds = None, on_error: OnError | None = None
+    ) -> Iterator[Event]:
+        """The events in files and folders, file by file. `on_error` is as in `predict_files`."""
+        spans = self.search_files(paths, choose_thresholds(self.card, only, threshold), on_error)
+        return (event for span in spans for event in span.events)
+
+    def search_files(
+        self, paths: Paths, thresholds: Mapping[str, float], on_error: OnError | None = None
+    ) -> Iterator[SearchedSpan]:
+        """`detect_files` for the classes in `thresholds`, with the time that was searched."""
+        return self._search(
+            open_files(find_audio(listed(paths)), self.sample_rate, self.sliding, {}), thresholds, on_error
+        )
+
+    @overload
+    def stream(
+        self, sample_rate: int, *, only: Labels = ..., threshold: Thresholds = ..., channel_axis: int | None = ...
+    ) -> Stream[Event]: ...
+
+    @overload
+    def stream(
+        self, sample_rate: int, *, every_s: float, min_score: float | None = ..., channel_axis: int | None = ...
+    ) -> Stream[Prediction]: ...
+
+    def stream(
+        self,
+        sample_rate: int,
+        *,
+        every_s: float | None = None,
+        min_score: float | None = None,
+        only: Labels = (),
+        threshold: Thresholds = None,
+        channel_axis: int | None = None,
+    ) -> Stream[Event] | Stream[Prediction]:
+        """Takes blocks of samples, and gives results as they are ready: events, or with `every_s` predictions."""
+        check_settings(every_s, min_score)
+        if every_s is None and min_score is not None:
+            raise UsageError("min_score is for predictions, which need every_s. For events, pass threshold.")
+        if every_s is not None and (only or threshold is not None):
+            raise UsageError("only and threshold are for events. With every_s, pass min_score.")
+        cutter = segmenter_for(self.sample_rate, every_s or self.sliding, is_live=True)
+        if every_s:
+            return Stream(sample_rate, channel_axis, cutter, self._runner(), PredictionDecider(self._scorer, min_score))
+        tracker = EventTracker(self.labels, choose_thresholds(self.card, only, threshold), self.sliding.hop_s)
+        return Stream(sample_rate, channel_axis, cutter, self._runner(), EventDecider(self._scorer, tracker))
+
     def scan(self, recordings: Iterable[Recording], on_error: OnError | None = None) -> Iterator[ScoredWindow]:
         """The scores that events are found from. The recordings must be cut by `sliding`."""
-        for segments in self._segments(recordings, on_error):
+        for segments in self._runner().run(recordings, on_error):
             yield from self._scorer.windows(segments)
 
     def answer(
@@ -189,46 +237,21 @@ class Model:
         embed: bool = False,
     ) -> Iterator[Prediction]:
         """The one path from sound to predictions."""
-        for segments in self._segments(recordings, on_error):
+        for segments in self._runner().run(recordings, on_error):
             yield from self._scorer.predictions(segments, min_score, embed)
 
-    def _segments(self, recordings: Iterable[Recording], on_error: OnError | None) -> Iterator[list[Segment]]:
-        """Run the members. Segments that become complete together are in one list."""
-        errors: list[AudioError] = []
-        segment = None
-        for results in infer_in_rounds([each.session for each in self.open()], _chunks_of(recordings)):
-            complete: list[Segment] = []
-            for (recording, chunk), outputs in results:
-                if isinstance(chunk, AudioError):
-                    yield complete  # what came before goes first
-                    complete, segment = [], None
-                    if on_error:
-                        on_error(recording.name or "", chunk)
-                    else:
-                        errors.append(chunk)
-                    continue
-                segment = segment or Segment(self.card, recording, chunk.start)
-                segment.add(chunk, outputs)
-                if chunk.ends_segment:
-                    complete.append(segment)
-                    segment = None
-            yield complete
-        if errors:
-            raise errors[0] if len(errors) == 1 else AudioError("\n".join(map(str, errors)))
+    def _search(
+        self, recordings: Iterable[Recording], thresholds: Mapping[str, float], on_error: OnError | None
+    ) -> Iterator[SearchedSpan]:
+        with reporting(on_error) as report:  # `scan` would raise before the last recording's open events are given
+            yield from search_spans(self.scan(recordings, report), self.labels, thresholds, self.sliding.hop_s)
+
+    def _runner(self) -> SegmentRunner:
+        return SegmentRunner(self.card, [each.session for each in self.open()])
 
     def _recordings_in(self, audio: Any, sample_rate: int | None, channel_axis: int | None) -> list[Recording]:
         items = audio if is_batch(audio) else [audio]
         return [Recording.of(item, sample_rate, self.sample_rate, None, channel_axis) for item in items]
-
-
-def _chunks_of(recordings: Iterable[Recording]) -> Iterator[tuple[tuple[Recording, Chunk | AudioError], Samples]]:
-    """All chunks in turn. A recording that fails ends in its error, which so keeps its place among the results."""
-    for recording in recordings:
-        try:
-            for chunk in recording.chunks:
-                yield (recording, chunk), chunk.samples
-        except AudioError as error:
-            yield (recording, error), np.zeros(0, np.float32)
 
 
 def check_settings(every_s: float | None, min_score: float | None) -> None:

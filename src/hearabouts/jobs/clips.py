@@ -1,4 +1,4 @@
-"""`predict --clips`: the best and the most doubtful segments of each class, saved to listen to and to train on."""
+"""`--clips`: the best and the most doubtful segments or events of each class, saved to listen to and to train on."""
 
 import csv
 import heapq
@@ -69,11 +69,11 @@ class ClipPicker:
 
     def by_recording(self) -> dict[str, list[Pick]]:
         """A segment that is of both kinds counts as one of the best."""
-        picks: dict[str, dict[float, Pick]] = defaultdict(dict)
+        picks: dict[str, dict[tuple[float, str | None], Pick]] = defaultdict(dict)
         for (kind, _), heap in sorted(self._heaps.items()):
             for *_, row in heap:
-                picks[row.file or ""].setdefault(row.start_s, Pick(kind, row))
-        return {name: list(by_start.values()) for name, by_start in picks.items()}
+                picks[row.file or ""].setdefault((row.start_s, row.label), Pick(kind, row))
+        return {name: list(own.values()) for name, own in picks.items()}
 
     def _offer(self, kind: str, label: str, priority: float, row: Prediction) -> None:
         heap = self._heaps[kind, label]

@@ -1,18 +1,17 @@
-"""Predictions on a Dask cluster whose workers see the same paths."""
+"""A job's rows from a Dask cluster whose workers see the same paths."""
 
 import itertools
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 from hearabouts.errors import AudioError, HearaboutsError
 from hearabouts.inference.model import Model, OnError
-from hearabouts.inference.prediction import Prediction
-from hearabouts.jobs.request import Request, predict_here
+from hearabouts.jobs.request import Request, Row, run_here
 
 _TASK_FILES = 64
 _TASK_BYTES = 32 << 20
@@ -32,9 +31,9 @@ class _ModelReference:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Task(Generic[Row]):
     model: _ModelReference
-    request: Request
+    request: Request[Row]
     names: dict[str, str]  # by absolute path, the name that the user gave
     skip: dict[str, int]  # by absolute path
 
@@ -45,9 +44,9 @@ class _Failure:
     message: str
 
 
-def predict_on_cluster(
-    address: str, model: Model, names: Sequence[str], request: Request, on_error: OnError, skip: Mapping[str, int]
-) -> Iterator[Prediction]:
+def run_on_cluster(
+    address: str, model: Model, names: Sequence[str], request: Request[Row], on_error: OnError, skip: Mapping[str, int]
+) -> Iterator[Row]:
     from distributed import Client, KilledWorker
 
     try:
@@ -66,7 +65,7 @@ def predict_on_cluster(
             raise HearaboutsError(f"The cluster at {address} could not do the work: {error}") from error
 
 
-def _results(client: Any, tasks: Iterator[_Task]) -> Iterator[Prediction | _Failure]:
+def _results(client: Any, tasks: Iterator[_Task[Row]]) -> Iterator[Row | _Failure]:
     """In the tasks' order, with only enough tasks under way to keep the workers busy."""
     pending = deque[Any]()
     while True:
@@ -78,7 +77,7 @@ def _results(client: Any, tasks: Iterator[_Task]) -> Iterator[Prediction | _Fail
         yield from pending.popleft().result()
 
 
-def _tasks(model: Model, names: Sequence[str], request: Request, skip: Mapping[str, int]) -> Iterator[_Task]:
+def _tasks(model: Model, names: Sequence[str], request: Request[Row], skip: Mapping[str, int]) -> Iterator[_Task[Row]]:
     precisions = tuple(model.precisions.items())
     reference = _ModelReference(str(model.path), model.precision, model.engine, model.identity, precisions)
     for batch in _batches(names):
@@ -110,12 +109,12 @@ def _open_model(reference: _ModelReference) -> Model:
     return model
 
 
-def _work(task: _Task) -> list[Prediction | _Failure]:
-    results: list[Prediction | _Failure] = []
+def _work(task: _Task[Row]) -> list[Row | _Failure]:
+    results: list[Row | _Failure] = []
 
     def on_error(path: str, error: AudioError) -> None:
         results.append(_Failure(task.names[path], str(error).replace(path, task.names[path], 1)))
 
-    for row in predict_here(_open_model(task.model), list(task.names), task.request, on_error, task.skip):
-        results.append(replace(row, file=task.names[row.file or ""], members={}))  # no job writes members' scores
+    for row in run_here(_open_model(task.model), list(task.names), task.request, on_error, task.skip):
+        results.append(task.request.renamed(row, task.names[row.file or ""]))
     return results

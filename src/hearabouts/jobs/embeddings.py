@@ -19,8 +19,8 @@ from hearabouts.inference.model import Model, check_settings
 from hearabouts.inference.prediction import Prediction
 from hearabouts.jobs.formats.base import CsvLines
 from hearabouts.jobs.inputs import Failures, input_files
-from hearabouts.jobs.request import Request
-from hearabouts.jobs.rows import predict_rows
+from hearabouts.jobs.request import PredictionRequest
+from hearabouts.jobs.rows import job_rows
 from hearabouts.progress import log
 from hearabouts.storage import errors_naming, open_text
 from hearabouts.text import cell, counted
@@ -65,7 +65,7 @@ def write_embeddings(
     failures = Failures()
     columns = [f"{member.name}_{index}" for member in model.card.members for index in range(member.embedding_size)]
     with errors_naming(output), tempfile.TemporaryFile(dir=output.absolute().parent) as values:
-        with closing(predict_rows(model, names, Request(every_s, embed=True), failures, cluster)) as rows:
+        with closing(job_rows(model, names, PredictionRequest(every_s, embed=True), failures, cluster)) as rows:
             segments = _spool(rows, values)
         if segments or not failures.by_file:  # earlier results stay if no file could be read
             values.seek(0)

@@ -1,6 +1,6 @@
-"""Telling one prediction job from another, and recognising one that has finished."""
+"""Telling one job from another, and recognising one that has finished."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +9,6 @@ import msgspec
 from hearabouts.caches import Cache
 from hearabouts.errors import HearaboutsError
 from hearabouts.inference.model import Model
-from hearabouts.jobs.timeline import TimelineSettings
 from hearabouts.storage import digest, file_state, real_path
 
 _KEPT_DAYS = 365
@@ -17,22 +16,22 @@ _KEPT_DAYS = 365
 JobIdentity = dict[str, str]  # a digest of each thing that decides the rows, under the user's words for it
 
 
-def identity_of(model: Model, paths: Sequence[str], settings: TimelineSettings, format_name: str) -> JobIdentity:
+def identity_of(model: Model, paths: Sequence[str], options: Mapping[str, object], format_name: str) -> JobIdentity:
     parts = {
         "model": model.identity,
         "precision or engine": (model.precisions, model.engine),
         "list of paths": (list(paths), Path.cwd()),
         "--format": format_name,
-        "--every": settings.every_s,
-        "--min-score": settings.min_score,
-        "--smooth": settings.smooth,
-        "--merge": settings.merge,
+        **options,
     }
     return {name: digest(value) for name, value in parts.items()}
 
 
 def check_same_job(earlier: JobIdentity, identity: JobIdentity, place: Path) -> None:
-    if changed := [name for name in identity if earlier.get(name) != identity[name]]:
+    changed = [name for name in identity if earlier.get(name) != identity[name]]
+    if earlier.keys() != identity.keys():  # each command has its own options
+        changed = ["command"]
+    if changed:
         raise HearaboutsError(
             f"The results in {place} were made with another {' and '.join(changed)}, and are not mixed with new ones. "
             "Repeat the earlier command, or run without --resume to start again."

@@ -1,20 +1,25 @@
-"""The record of a prediction job in progress, from which a killed job goes on."""
+"""The record of a job in progress, from which a killed job goes on."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any, Generic, Protocol
 
 import msgspec
 
 from hearabouts.destinations.receipts import write_all
 from hearabouts.errors import HearaboutsError
-from hearabouts.inference.model import Model
+from hearabouts.inference.events import Event
 from hearabouts.inference.prediction import Prediction
+from hearabouts.inference.search import SearchedSpan
 from hearabouts.jobs.identity import JobIdentity, check_same_job
 from hearabouts.jobs.inputs import Failures
+from hearabouts.jobs.request import Row
+from hearabouts.model.card import Card
 from hearabouts.storage import errors_naming
 
 JOURNAL = "journal.jsonl"
@@ -40,12 +45,69 @@ class _Row(msgspec.Struct, tag="row", array_like=True):
     time: datetime | None
 
 
+class _Event(msgspec.Struct, array_like=True):
+    start_s: float
+    end_s: float
+    label: str
+    score: float
+    level_dbfs: float
+    time: datetime | None
+
+
+class _Span(msgspec.Struct, tag="span", array_like=True):
+    start_s: float
+    end_s: float
+    events: list[_Event]
+    time: datetime | None
+
+
 class _Finished(msgspec.Struct, tag="finished", array_like=True):
     """The recording has no more rows."""
 
 
-_Entry = _Job | _File | _Row | _Finished
+_Entry = _Job | _File | _Row | _Span | _Finished
 _DECODER = msgspec.json.Decoder(_Entry)
+
+
+class RowCodec(Protocol[Row]):
+    """Between a job's rows and the journal's entries."""
+
+    def encode(self, row: Row) -> _Row | _Span: ...
+
+    def decode(self, name: str, entry: Any) -> Row: ...
+
+
+@dataclass(frozen=True)
+class PredictionCodec:
+    card: Card
+    min_score: float | None
+
+    def encode(self, row: Prediction) -> _Row:
+        return _Row(row.start_s, row.end_s, list(row.scores.values()), row.familiarity, row.level_dbfs, row.time)
+
+    def decode(self, name: str, entry: _Row) -> Prediction:
+        row = Prediction(
+            name,
+            entry.start_s,
+            entry.end_s,
+            labels=self.card.labelling.detected({}, 0),
+            level_dbfs=entry.level_dbfs,
+            time=entry.time,
+            thresholds=self.card.thresholds if self.card.is_detector else None,
+        )
+        if not entry.scores:
+            return row
+        return row.decided(dict(zip(self.card.labels, entry.scores, strict=True)), entry.familiarity, self.min_score)
+
+
+class SpanCodec:
+    def encode(self, row: SearchedSpan) -> _Span:
+        events = [_Event(e.start_s, e.end_s, e.label, e.score, e.level_dbfs, e.time) for e in row.events]
+        return _Span(row.start_s, row.end_s, events, row.time)
+
+    def decode(self, name: str, entry: _Span) -> SearchedSpan:
+        events = [Event(name, e.start_s, e.end_s, e.label, e.score, e.level_dbfs, e.time) for e in entry.events]
+        return SearchedSpan(name, entry.start_s, entry.end_s, events, entry.time)
 
 
 class History:
@@ -55,7 +117,7 @@ class History:
         """Refuses the journal of another job, or of recordings that have changed. Without a path it is empty."""
         self._path = path
         self.size = 0  # of the intact lines, in bytes
-        self.segments_done: Counter[str] = Counter()
+        self.rows_done: Counter[str] = Counter()
         self._is_finished: dict[str, bool] = {}
         name = ""
         for size, entry in _entries(path):
@@ -67,8 +129,8 @@ class History:
                     name = os.fsdecode(entry.name)
                     _check_unchanged(name, entry.version)
                     self._is_finished[name] = False
-                case _Row():
-                    self.segments_done[name] += 1
+                case _Row() | _Span():
+                    self.rows_done[name] += 1
                 case _Finished():
                     self._is_finished[name] = True
 
@@ -81,32 +143,23 @@ class History:
         in_order = dict.fromkeys([*reversed(self.names), *names])
         return [name for name in in_order if not self._is_finished.get(name)]
 
-    def rows(self, model: Model, min_score: float | None) -> Iterator[Prediction]:
+    def rows(self, codec: RowCodec[Row]) -> Iterator[Row]:
         """They must be read before the resumed job adds its own to the journal."""
-        labels, name = model.labels, ""
+        name = ""
         for _, entry in _entries(self._path):
             if isinstance(entry, _File):
                 name = os.fsdecode(entry.name)
-            if not isinstance(entry, _Row):
-                continue
-            row = Prediction(
-                name,
-                entry.start_s,
-                entry.end_s,
-                labels=model.card.labelling.detected({}, 0),
-                level_dbfs=entry.level_dbfs,
-                time=entry.time,
-                thresholds=model.card.thresholds if model.card.is_detector else None,
-            )
-            if entry.scores:
-                row = row.decided(dict(zip(labels, entry.scores, strict=True)), entry.familiarity, min_score)
-            yield row
+            elif isinstance(entry, _Row | _Span):
+                yield codec.decode(name, entry)
 
 
-class Journal:
+class Journal(Generic[Row]):
     """Writes JSON Lines after those of `history`: the job, then each recording with its rows."""
 
-    def __init__(self, path: Path, identity: JobIdentity, history: History, failures: Failures) -> None:
+    def __init__(
+        self, path: Path, identity: JobIdentity, history: History, failures: Failures, codec: RowCodec[Row]
+    ) -> None:
+        self._codec: RowCodec[Row] = codec
         self._path, self._failures = path, failures
         self._current: str | None = None
         self._file = path.open("ab", buffering=0)
@@ -114,15 +167,16 @@ class Journal:
         if not history.size:
             self._write(_Job(identity))
 
-    def add(self, row: Prediction) -> None:
+    def add(self, row: Row) -> None:
+        if row.file in self._failures.by_file:
+            return  # the failure cut this row short, and a resumed job may get further
         entries: list[_Entry] = []
         if row.file != self._current:
             if self._current is not None and self._current not in self._failures.by_file:
                 entries.append(_Finished())  # a resumed job tries a recording that failed again
             self._current = row.file or ""
             entries.append(_File(os.fsencode(self._current), _version(self._current)))
-        scores = list(row.scores.values())
-        self._write(*entries, _Row(row.start_s, row.end_s, scores, row.familiarity, row.level_dbfs, row.time))
+        self._write(*entries, self._codec.encode(row))
 
     def close(self) -> None:
         self._file.close()

@@ -1,21 +1,21 @@
-"""All that one prediction job writes: checked before its work, and filled from its rows in one pass."""
+"""All that one job writes: checked before its work, and filled from its rows in one pass."""
 
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TextIO
 
+from hearabouts.audio.files import is_pipe
 from hearabouts.destinations.results import streaming_result, writing_result
 from hearabouts.destinations.rules import check_results, check_results_folder
 from hearabouts.errors import UsageError
-from hearabouts.inference.model import Model
-from hearabouts.inference.prediction import Prediction
 from hearabouts.jobs.clips import ClipPicker, check_clips_folder, save_clips
 from hearabouts.jobs.formats import Format, format_for, format_named
 from hearabouts.jobs.inputs import Failures, input_files
-from hearabouts.jobs.tally import Tally
-from hearabouts.jobs.timeline import TimelineSettings, refine
+from hearabouts.jobs.request import Row
+from hearabouts.jobs.tasks import Task
 from hearabouts.jobs.tracks import track_paths, write_tracks
 from hearabouts.storage import open_text, real_path
 
@@ -41,18 +41,21 @@ class OutputSettings:
         return [path for path in (self.output, self.summary, self.plot, self.clips) if path]
 
 
-class Outputs:
+class Outputs(Generic[Row]):
     """The outputs for these recordings. `clips_state` is that of the clips that this same job saved before."""
 
-    def __init__(self, settings: OutputSettings, model: Model, names: Sequence[str], clips_state: str | None) -> None:
-        self._settings, self._model, self._names, self._clips_state = settings, model, names, clips_state
-        self._inputs = input_files(model, names)
-        self._tracks = _tracks_for(settings, names)
+    def __init__(
+        self, settings: OutputSettings, task: Task[Row], names: Sequence[str], clips_state: str | None
+    ) -> None:
+        self._task: Task[Row] = task
+        self._settings, self._model, self._names, self._clips_state = settings, task.model, names, clips_state
+        self._inputs = input_files(task.model, names)
+        self._tracks: dict[str, Path] = _tracks_for(settings, names)
 
     @property
     def files(self) -> list[Path]:
         """The result files. Clips are not among them."""
-        rows = self._tracks.values() if self._tracks else [self._settings.output]
+        rows: Iterable[Path | None] = self._tracks.values() if self._tracks else [self._settings.output]
         return [path for path in (*rows, self._settings.summary, self._settings.plot) if path]
 
     def check(self) -> None:
@@ -61,7 +64,11 @@ class Outputs:
             raise UsageError(f"Name the plot .png, .svg, .pdf or .jpg, not '{settings.plot.name}'.")
         if settings.plot and len(self._names) > 1:
             raise UsageError(f"--plot draws one recording, not {len(self._names)}.")
-        row_files = [settings.output]
+        if (settings.plot or settings.clips) and any(map(is_pipe, self._names)):
+            raise UsageError(
+                "--plot and --clips read a recording twice, which a pipe does not allow. Save it as a file."
+            )
+        row_files: list[Path | None] = [settings.output]
         if self._tracks and settings.output:
             check_results_folder(settings.output)
             row_files = [path for path in dict.fromkeys(self._tracks.values()) if path.exists()]
@@ -72,20 +79,25 @@ class Outputs:
                     raise UsageError(f"{path} lies in the folder for the clips. Give the clips a folder of their own.")
             check_clips_folder(settings.clips, self._clips_state)
 
-    def write(self, rows: Iterator[Prediction], timeline: TimelineSettings, failures: Failures) -> None:
+    def write(self, new_rows: Iterator[Row], failures: Failures) -> None:
         """Earlier results stay if there is no row, because no file could be read."""
-        settings = self._settings
-        first = next(rows, None)
+        settings, task = self._settings, self._task
+        first = next(new_rows, None)
         if first is None:
             return
-        tally, picker = Tally(), ClipPicker(settings.clips_per_class)
-        drawn: list[Prediction] = []
-        rows = refine(itertools.chain([first], rows), smooth=timeline.smooth, min_score=timeline.min_score)
+        tally, picker = task.new_summary(), ClipPicker(settings.clips_per_class)
+        drawn: list[Row] = []
+
+        def offer_clips(row: Row) -> None:
+            for answer in task.answers_in(row):
+                picker.add(answer)
+
+        rows = task.prepared(itertools.chain([first], new_rows))
         if settings.summary:
             rows = watched(rows, tally.add)
         if settings.clips:
-            rows = watched(rows, picker.add)
-        rows = refine(rows, merge=timeline.merge)
+            rows = watched(rows, offer_clips)
+        rows = task.merged(rows)
         if settings.plot:
             rows = watched(rows, drawn.append)
         self._write_rows(rows)
@@ -96,24 +108,28 @@ class Outputs:
         if settings.plot:
             from hearabouts.jobs.plot import draw_timeline
 
-            image = draw_timeline(drawn, self._model, settings.plot.suffix[1:].lower(), failures)
+            image = draw_timeline(drawn, task, settings.plot.suffix[1:].lower(), failures)
             with writing_result(settings.plot, self._inputs, settings.overwrite) as path:
                 path.write_bytes(image)
         if settings.clips:
             save_clips(picker, settings.clips, self._clips_state, failures)
 
-    def _write_rows(self, rows: Iterable[Prediction]) -> None:
+    def _write_rows(self, rows: Iterable[Row]) -> None:
         settings = self._settings
+
+        def write(rows: Iterable[Row], out: TextIO) -> None:
+            self._task.write(rows, settings.format, out)
+
         if self._tracks:
-            write_tracks(rows, self._model, settings.format, self._tracks, settings.overwrite)
+            write_tracks(rows, write, self._tracks, settings.overwrite)
         elif settings.output:
             with streaming_result(settings.output, self._inputs, settings.overwrite) as out:
-                settings.format.write(rows, self._model, out)
+                write(rows, out)
         else:
-            settings.format.write(rows, self._model, sys.stdout)
+            write(rows, sys.stdout)
 
 
-def watched(rows: Iterable[Prediction], watch: Callable[[Prediction], None]) -> Iterator[Prediction]:
+def watched(rows: Iterable[Row], watch: Callable[[Row], None]) -> Iterator[Row]:
     for row in rows:
         watch(row)
         yield row

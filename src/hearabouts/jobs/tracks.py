@@ -3,15 +3,14 @@
 import io
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from hearabouts.data import PREDICTED
 from hearabouts.destinations.results import writing_result
-from hearabouts.inference.model import Model
-from hearabouts.inference.prediction import Prediction
-from hearabouts.jobs.formats import Format
 from hearabouts.jobs.names import safe_name
+from hearabouts.jobs.request import Row
 from hearabouts.storage import open_text, real_path
 
 
@@ -26,14 +25,14 @@ def track_paths(names: Sequence[str], folder: Path) -> dict[str, Path]:
 
 
 def write_tracks(
-    rows: Iterable[Prediction], model: Model, row_format: Format, paths: Mapping[str, Path], overwrite: bool
+    rows: Iterable[Row], write: Callable[[Iterable[Row], TextIO], None], paths: Mapping[str, Path], overwrite: bool
 ) -> None:
     written = set()
     for path, track in itertools.groupby(rows, lambda row: paths[row.file or ""]):
         text = io.StringIO()
         if path in written:  # the rest of a recording that failed halfway, before the job was resumed
             text.write(path.read_text(encoding="utf-8"))
-        row_format.write(track, model, text)
+        write(track, text)
         path.parent.mkdir(parents=True, exist_ok=True)
         with writing_result(path, overwrite=overwrite) as temporary, open_text(temporary) as out:
             out.write(text.getvalue())

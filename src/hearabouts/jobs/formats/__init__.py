@@ -1,4 +1,4 @@
-"""The formats that predictions are written in. To add one, write its module and put it in the list below.
+"""The formats that predictions and events are written in. To add one, write its module and list it below.
 
 The command line reads that list at start-up, so these modules import nothing heavy.
 """

@@ -1,7 +1,7 @@
 """What a format is, and the fields that several formats share."""
 
 import csv
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
@@ -10,13 +10,21 @@ from hearabouts.text import cell, one_line
 if TYPE_CHECKING:
     from hearabouts.inference.model import Model
     from hearabouts.inference.prediction import Prediction
+    from hearabouts.inference.search import SearchedSpan
 
 
 class Format(NamedTuple):
     name: str
     write: Callable[[Iterable["Prediction"], "Model", TextIO], None]
+    write_events: Callable[[Iterable["SearchedSpan"], "Model", TextIO], None]
     suffixes: tuple[str, ...] = ()  # the endings of an output's name that choose this format
     one_recording: bool = False  # its rows name no recording, so each recording needs a file of its own
+
+
+def events_in(spans: Iterable["SearchedSpan"]) -> Iterator["Prediction"]:
+    """For formats that write an event as they write a segment."""
+    for span in spans:
+        yield from span.as_predictions()
 
 
 def verdict(row: "Prediction") -> str:

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, TextIO
 from hearabouts.jobs.formats.base import Format
 
 if TYPE_CHECKING:
+    from hearabouts.inference.events import Event
     from hearabouts.inference.model import Model
     from hearabouts.inference.prediction import Prediction
+    from hearabouts.inference.search import SearchedSpan
 
 
-def _write(rows: Iterable["Prediction"], model: "Model", out: TextIO) -> None:
+def _write(rows: Iterable["Prediction | Event"], model: "Model", out: TextIO) -> None:
     import msgspec.json  # it writes floats many times as fast as `json` does
 
     for row in rows:
@@ -22,4 +24,8 @@ def _write(rows: Iterable["Prediction"], model: "Model", out: TextIO) -> None:
         out.write(line + "\n")
 
 
-FORMAT = Format("jsonl", _write, suffixes=(".jsonl", ".json"))
+def _write_events(spans: Iterable["SearchedSpan"], model: "Model", out: TextIO) -> None:
+    _write((event for span in spans for event in span.events), model, out)
+
+
+FORMAT = Format("jsonl", _write, _write_events, suffixes=(".jsonl", ".json"))

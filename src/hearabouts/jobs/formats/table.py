@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
-from hearabouts.jobs.formats.base import Format, clock_time, number, verdict
+from hearabouts.jobs.formats.base import Format, clock_time, events_in, number, verdict
 from hearabouts.text import cell, one_line
 
 if TYPE_CHECKING:
     from hearabouts.inference.model import Model
     from hearabouts.inference.prediction import Prediction
+    from hearabouts.inference.search import SearchedSpan
 
 _WIDEST_LABEL = 40
 
@@ -17,7 +18,15 @@ def _write(rows: Iterable["Prediction"], model: "Model", out: TextIO) -> None:
     longest = max(map(len, model.labels)) + len("(unsure: )")
     if model.multi_label:
         longest = max(longest, len("; ".join(model.labels)))
-    width = min(_WIDEST_LABEL, longest)
+    _write_lines(rows, max(longest, len("(background)")), out)
+
+
+def _write_events(spans: Iterable["SearchedSpan"], model: "Model", out: TextIO) -> None:
+    _write_lines(events_in(spans), max(map(len, ["label", *model.labels])), out)
+
+
+def _write_lines(rows: Iterable["Prediction"], longest_label: int, out: TextIO) -> None:
+    width = min(_WIDEST_LABEL, longest_label)
 
     def write_line(label: str, score: str, start: str, end: str, level: str, source: str) -> None:
         out.write(one_line(f"{label:{width}}  {score:>5}  {start:>9}  {end:>9}  {level:>6}  {source}") + "\n")
@@ -46,4 +55,4 @@ def _first(labels: list[str], count: int) -> str:
     return f"{'; '.join(labels[:count])} (+{len(labels) - count})"
 
 
-FORMAT = Format("table", _write)
+FORMAT = Format("table", _write, _write_events)
