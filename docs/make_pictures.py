@@ -24,13 +24,14 @@ walk = [
 with tempfile.TemporaryDirectory() as folder, serving(demo / "model") as port, sync_playwright() as playwright:
     soundfile.write(Path(folder) / "synthetic-walk.wav", np.concatenate(walk), 16_000)
     page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-        viewport={"width": 1100, "height": 860}
+        viewport={"width": 1100, "height": 900}
     )
     page.goto((demo / "model.report.html").as_uri())
     page.screenshot(path=DOCS / "report.png")
     page.goto(f"http://127.0.0.1:{port}/")
     page.select_option("#every", "5")
     page.set_input_files("#file", Path(folder) / "synthetic-walk.wav")
-    page.wait_for_selector("#scores td")
+    page.wait_for_selector("#result .scores td")
+    page.evaluate("scrollTo(0, 0)")
     page.wait_for_timeout(500)  # for the player to read the length
     page.screenshot(path=DOCS / "page.png")

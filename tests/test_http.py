@@ -1,17 +1,26 @@
 import http.client
+import io
 import socket
 import sys
+import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
-from serving import FORM, ask, form, serving
+import uvicorn
+from fastapi import HTTPException, UploadFile
+from serving import FORM, STALLING, ask, eventually, form, serving
 from sounds import RATE, lines, sound, write
 from stored_models import ENSEMBLE, FROZEN, at_32_khz, edited
 
 import hearabouts
+from hearabouts.web.access import Access
+from hearabouts.web.app import create_app
+from hearabouts.web.guard import Limits
+from hearabouts.web.kept import KeptUploads
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +69,8 @@ def test_form_fields_work_like_query_parameters(port, clip):
         ("/v1/predict?every=2", [], "every"),
         ("/v1/predict", [("every", "2")], "every"),
         ("/v1/view?minscore=0.5", [], "minscore"),
+        ("/v1/uploads?every=2", [], "every"),
+        ("/v1/uploads/any/view", [], "file"),
         ("/v1/timeline", [("format", "xml")], "format"),
         ("/v1/timeline", [("every", "nan")], "every"),
         ("/v1/timeline", [("every", b"2")], "every"),
@@ -166,3 +177,83 @@ def test_a_token_is_checked(model, clip):
             ask(port, "/v1/predict", body, Authorization=given)[0] for given in ("", "Bearer wrong", "Bearer s3cret")
         ]
         assert found == [401, 401, 200] and ask(port, "/health")[0] == 200
+        for method, path in [("GET", "/v1/access"), ("POST", "/v1/uploads"), ("DELETE", "/v1/uploads/any")]:
+            assert ask(port, path, method=method)[0] == 401
+
+
+def test_a_kept_upload_is_viewed_at_any_segment_length_until_it_is_deleted(port, clip, uploads):
+    body = form(clip.read_bytes(), clip.name)
+    status, answer = ask(port, "/v1/uploads", body)
+    path = f"/v1/uploads/{answer['id']}"
+    assert status == 201 and ask(port, path)[1] == {"duration_s": 4, "done_s": 0}
+    for every in (1, 2):
+        assert ask(port, f"{path}/view?every={every}", method="POST") == ask(port, f"/v1/view?every={every}", body)
+    assert ask(port, path)[1] == {"duration_s": 4, "done_s": 4}
+    assert ask(port, path, method="DELETE")[0] == 204 and not list(uploads.iterdir())
+    assert ask(port, f"{path}/view", method="POST")[0] == 404
+
+
+def test_a_view_says_why_a_segment_is_unsure(port, model, clip, tmp_path):
+    def reason(path, query):
+        return ask(port, f"/v1/view?every=9{query}", form(path.read_bytes()))[1]["predictions"][0]["unsure_because"]
+
+    familiar, strange = (write(tmp_path / f"{kind}.wav", sound(kind)) for kind in ("hum", "clicks"))
+    assert model.predict(strange).familiarity < 0 <= model.predict(familiar).familiarity
+    assert [reason(familiar, ""), reason(familiar, "&min_score=1"), reason(strange, "")] == [
+        None,
+        "low_score",
+        "unfamiliar",
+    ]
+
+
+def test_an_abandoned_request_stops_and_a_stopped_server_leaves_no_upload(tmp_path, clip):
+    (folder := tmp_path / "temporary").mkdir()
+    body = form(write(tmp_path / "slow.wav", np.zeros(600 * 1000), 1000).read_bytes(), "slow.wav")
+    with serving(FROZEN, program=STALLING, TMPDIR=str(folder)) as port:
+        for route in ("predict", "timeline", "view"):
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                connection.request("POST", f"/v1/{route}", body, FORM)
+                assert eventually(lambda: list(folder.glob("*/upload")))
+            assert eventually(lambda: not list(folder.iterdir())), route
+        assert ask(port, "/v1/uploads", form(clip.read_bytes()))[0] == 201 and list(folder.iterdir())
+    assert not list(folder.iterdir())
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    """The folder that this process puts uploads in."""
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+def test_an_unused_upload_expires(model, clip, temporary):
+    app = create_app(model, Access("127.0.0.1", 0, None, ()), Limits(keep_s=0.2))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            assert ask(port, "/v1/uploads", form(clip.read_bytes()))[0] == 201
+            assert eventually(lambda: not list(temporary.iterdir()))
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.mark.parametrize(("size", "room"), [(1000, 4), (1, 32)])
+def test_the_least_recently_used_upload_makes_room_but_its_reader_can_finish(temporary, size, room):
+    uploads = KeptUploads(Limits(max_bytes=1000))
+
+    def add():
+        return uploads.add(UploadFile(io.BytesIO(bytes(size))))
+
+    first = add()
+    with uploads.reading(first) as kept:
+        for _ in range(room + 1):
+            add()
+        assert kept.upload.path.stat().st_size == size
+    assert len(list(temporary.iterdir())) == room
+    with pytest.raises(HTTPException, match="Send it again"), uploads.reading(first):
+        pass

@@ -1,35 +1,24 @@
-"""The routes."""
+"""The routes of `hearabouts serve`."""
 
-import io
-import mimetypes
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Request, Response, UploadFile
+from fastapi import FastAPI, Request, Response, UploadFile
 from fastapi.responses import JSONResponse, PlainTextResponse
-from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from hearabouts.audio.chunks import Chunk
-from hearabouts.audio.spectrogram import Spectrogram
-from hearabouts.errors import AudioError
 from hearabouts.inference.model import Model
-from hearabouts.inference.prediction import Prediction
-from hearabouts.jobs import formats
-from hearabouts.jobs.palette import colour
-from hearabouts.jobs.timeline import natural_segment, refine
-from hearabouts.version import __version__
-from hearabouts.web.guard import Guard, Limits
-from hearabouts.web.settings import Format, PredictSettings, TimelineSettings, ViewSettings, from_request
-from hearabouts.web.uploads import Upload, received
-
-_MOST_SEGMENTS = 7200
-_MOST_SCORES = 1_000_000
-_USUAL_SEGMENTS = 600  # without `every`, segments are made long enough to stay under this number
-_SHOWN_CLASSES = 5
-_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
+from hearabouts.inference.prediction import Status
+from hearabouts.web.access import Access
+from hearabouts.web.base import guarded_app, mount_page
+from hearabouts.web.guard import Limits
+from hearabouts.web.kept import KeptUploads
+from hearabouts.web.settings import PredictSettings, Settings, TimelineSettings, ViewSettings, from_request
+from hearabouts.web.timelines import as_text, predict_segments, segment_length
+from hearabouts.web.uploads import received
+from hearabouts.web.view import describe_model, view_of
 
 
 class Answer(BaseModel):
@@ -38,7 +27,7 @@ class Answer(BaseModel):
     file: str
     start_s: float
     end_s: float
-    status: Literal["ok", "unsure", "silent"]
+    status: Status
     label: str | None
     score: float | None
     scores: dict[str, float]
@@ -55,117 +44,94 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     422: {"description": "A field or parameter is missing, unknown, repeated or wrong."},
     503: {"description": "The server is busy."},
 }
+_GONE: dict[int | str, dict[str, Any]] = {404: {"description": "The upload has been deleted."}}
 
 
-def create_app(model: Model, limits: Limits, token: str | None = None, names: frozenset[str] = frozenset()) -> FastAPI:
-    # No documentation pages: they would load scripts from another host.
-    app = FastAPI(title="Hearabouts", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(Guard, limits=limits, token=token, names=names)
+def create_app(model: Model, access: Access, limits: Limits) -> FastAPI:
+    uploads = KeptUploads(limits)
 
-    @app.exception_handler(AudioError)
-    def not_audio(request: Request, error: AudioError) -> Response:
-        return JSONResponse({"detail": str(error)}, 400)
+    async def expire_uploads() -> None:
+        while True:
+            await asyncio.sleep(limits.keep_s / 100)
+            await asyncio.to_thread(uploads.delete_unused, limits.keep_s)
 
-    @app.get("/health")
-    @app.get("/v1/health")
-    async def health() -> dict[str, str]:
-        """Answers without a token."""
-        return {"status": "ok"}
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        expiring = asyncio.create_task(expire_uploads())
+        yield
+        expiring.cancel()
+        uploads.delete_unused(for_s=0)
 
+    app = guarded_app(access, limits, lifespan)
+    _add_prediction_routes(app, model, limits)
+    _add_upload_routes(app, model, uploads)
+    mount_page(app, "serve")
+    return app
+
+
+def _add_prediction_routes(app: FastAPI, model: Model, limits: Limits) -> None:
     @app.get("/v1/model")
     async def describe() -> dict[str, Any]:
         """The model's labels, sample rate and members, and this server's limits."""
-        return {
-            "name": model.path.name,
-            "labels": model.labels,
-            "colours": [colour(index) for index in range(len(model.labels))],
-            "multi_label": model.multi_label,
-            "sample_rate": model.sample_rate,
-            "members": [member.name for member in model.card.members],
-            "window_s": natural_segment(model, 0),
+        return describe_model(model) | {
             "max_bytes": limits.max_bytes,
             "max_seconds": limits.max_seconds,
+            "keep_s": limits.keep_s,
         }
 
     @app.post("/v1/predict", response_model=Answer, responses=_ERRORS)
-    def predict(file: UploadFile, settings: Annotated[PredictSettings, from_request(PredictSettings)]) -> Response:
+    def predict(
+        request: Request, file: UploadFile, settings: Annotated[PredictSettings, from_request(PredictSettings)]
+    ) -> Response:
         """One answer for the whole recording."""
         with received(file, limits.max_seconds) as upload:
-            (row,) = model.answer([upload.recording(model.sample_rate, None)], settings.min_score)
+            (row,) = model.answer([upload.recording(model.sample_rate, None, request)], settings.min_score)
         return JSONResponse(row.to_dict())
 
     @app.post("/v1/timeline", response_class=PlainTextResponse, responses=_ERRORS)
-    def timeline(file: UploadFile, settings: Annotated[TimelineSettings, from_request(TimelineSettings)]) -> str:
+    def timeline(
+        request: Request, file: UploadFile, settings: Annotated[TimelineSettings, from_request(TimelineSettings)]
+    ) -> str:
         """What `hearabouts predict --every` writes."""
         with received(file, limits.max_seconds) as upload:
-            return _as_text(_timeline(model, upload, settings), model, settings.format)
+            every_s = segment_length(model, upload.seconds, settings.every)
+            recording = upload.recording(model.sample_rate, every_s, request)
+            return as_text(list(predict_segments(model, recording, settings.min_score)), model, settings.format)
 
     @app.post("/v1/view", responses=_ERRORS)
-    def view(file: UploadFile, settings: Annotated[ViewSettings, from_request(ViewSettings)]) -> Response:
+    def view(
+        request: Request, file: UploadFile, settings: Annotated[ViewSettings, from_request(ViewSettings)]
+    ) -> Response:
         """All that the page shows: a spectrogram, each segment's best classes, merged segments, and the downloads.
 
         What is not audio gets status 200 and only a `detail`.
         """
-        spectrogram = Spectrogram()
-        try:
-            with received(file, limits.max_seconds) as upload:
-                rows = _timeline(model, upload, settings, spectrogram)
-        except AudioError as error:  # an ordinary outcome to show, not a failed request for the browser's console
-            return JSONResponse({"detail": str(error)})
-        merged = [
-            {"start_s": row.start_s, "end_s": row.end_s, "status": row.status, "label": row.label}
-            for row in refine(rows, merge=True)
-        ]
-        return JSONResponse(
-            {
-                "spectrogram": spectrogram.data_url(),
-                "predictions": list(map(_best_classes, rows)),
-                "segments": merged,
-                "downloads": {name: _as_text(rows, model, name) for name in get_args(Format)},
-            }
-        )
-
-    # Python takes media types from the system. Some Windows registries call .js text/plain, which browsers do not run.
-    for suffix, media_type in _MEDIA_TYPES.items():
-        mimetypes.add_type(media_type, suffix)
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
-    return app
+        with received(file, limits.max_seconds) as upload:
+            return JSONResponse(view_of(model, upload, settings, request))
 
 
-def _timeline(
-    model: Model, upload: Upload, settings: ViewSettings, spectrogram: Spectrogram | None = None
-) -> list[Prediction]:
-    """A prediction for each segment. The audio is also added to `spectrogram` as it passes."""
-    most = min(_MOST_SEGMENTS, _MOST_SCORES // len(model.labels))
-    every_s = settings.every or natural_segment(model, upload.seconds, min(_USUAL_SEGMENTS, most - 1))
-    too_many = HTTPException(413, f"That is more than the limit of {most} segments. Make them longer.")
-    if upload.seconds / every_s > most:
-        raise too_many
-    recording = upload.recording(model.sample_rate, every_s)
-    if spectrogram:
-        recording = replace(recording, chunks=_added_to(spectrogram, recording.chunks))
-    rows = []
-    for row in model.answer([recording], settings.min_score):
-        rows.append(row)
-        if len(rows) > most:  # a header can understate the length
-            raise too_many
-    return rows
+def _add_upload_routes(app: FastAPI, model: Model, uploads: KeptUploads) -> None:
+    @app.post("/v1/uploads", status_code=201, responses=_ERRORS, dependencies=[from_request(Settings)])
+    def keep(file: UploadFile) -> dict[str, str]:
+        """Keep a recording for a while, to view it several times."""
+        return {"id": uploads.add(file)}
 
+    @app.post("/v1/uploads/{upload_id}/view", responses=_ERRORS | _GONE)
+    def view_kept(
+        request: Request, upload_id: str, settings: Annotated[ViewSettings, from_request(ViewSettings, has_file=False)]
+    ) -> Response:
+        """The answer of /v1/view for a kept recording."""
+        with uploads.reading(upload_id) as kept:
+            kept.note_progress(0)
+            return JSONResponse(view_of(model, kept.upload, settings, request, kept.note_progress))
 
-def _added_to(spectrogram: Spectrogram, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    for chunk in chunks:
-        spectrogram.add(chunk.samples)
-        yield chunk
+    @app.get("/v1/uploads/{upload_id}", responses=_GONE)
+    def progress(upload_id: str) -> dict[str, float]:
+        """The length that the recording's header states (0 if none), and how far its latest view has come."""
+        with uploads.reading(upload_id) as kept:
+            return {"duration_s": kept.upload.seconds, "done_s": kept.done_s}
 
-
-def _as_text(rows: list[Prediction], model: Model, format_name: str) -> str:
-    text = io.StringIO()
-    formats.write(rows, model, format_name, text)
-    return text.getvalue()
-
-
-def _best_classes(row: Prediction) -> dict[str, Any]:
-    """The prediction with its `scores` as table rows: a label, the ensemble's score, and each member's."""
-    best = sorted(row.scores, key=lambda label: -row.scores[label])[: max(_SHOWN_CLASSES, len(row.labels or ()))]
-    scores = [[label, row.scores[label], *(member[label] for member in row.members.values())] for label in best]
-    return row.to_dict() | {"scores": scores}
+    @app.delete("/v1/uploads/{upload_id}", status_code=204)
+    def delete(upload_id: str) -> None:
+        """Delete a kept recording, if it is still there."""
+        uploads.delete(upload_id)

@@ -25,6 +25,7 @@ class Limits:
     max_bytes: int = 500_000_000
     max_seconds: float = 7200
     max_requests: int = 64  # uploads in progress at one time
+    keep_s: float = 900  # how long an upload for the page may lie unused
 
 
 def is_loopback(host: str) -> bool:

@@ -1,4 +1,4 @@
-"""From an upload to a recording, within the limit of length. The upload is gone when the request ends."""
+"""From an upload to a recording, within the limit of length."""
 
 import shutil
 import tempfile
@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastapi import HTTPException, UploadFile
+from fastapi import HTTPException, Request, UploadFile
 
 from hearabouts.audio.clock import read_stamp
 from hearabouts.audio.decode import Block, native_blocks, stated_seconds
 from hearabouts.inference.recording import Recording
+from hearabouts.web.client import while_connected
 
 _VALUES_A_SECOND = 8 * 48_000  # denser audio uses the limit up sooner, since it costs that much more to decode
 
@@ -23,8 +24,9 @@ class Upload:
     seconds: float  # as its header states
     max_seconds: float
 
-    def recording(self, sample_rate: int, every_s: float | None) -> Recording:
-        blocks = self._limited(native_blocks(self.path, self.name))
+    def recording(self, sample_rate: int, every_s: float | None, request: Request) -> Recording:
+        """Reading it fails once the client of `request` has gone."""
+        blocks = while_connected(request, self._limited(native_blocks(self.path, self.name)))
         return Recording.from_blocks(blocks, self.name, sample_rate, every_s, read_stamp(self.path, self.name))
 
     def check_length(self, seconds: float) -> None:
@@ -41,6 +43,7 @@ class Upload:
 
 @contextmanager
 def received(file: UploadFile, max_seconds: float) -> Iterator[Upload]:
+    """The upload in a private temporary folder, which is deleted on exit."""
     with tempfile.TemporaryDirectory(prefix="hearabouts-", ignore_cleanup_errors=True) as folder:
         path = Path(folder) / "upload"
         with path.open("wb") as out:

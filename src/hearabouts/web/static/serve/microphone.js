@@ -22,7 +22,12 @@ export async function openMicrophone(seconds, modelRate) {
   };
   source.connect(tap);
   return {
-    latest: () => ({ wav: wav(blocks, held, context.sampleRate), seconds: held / context.sampleRate, now: total / context.sampleRate }),
+    latest() {
+      // The audio graph runs on with zeros when the device has gone.
+      if (!stream.active) throw new Error("The microphone has been disconnected, or its permission withdrawn.");
+      const rate = context.sampleRate;
+      return { wav: wav(blocks, held, rate), from_s: (total - held) / rate, to_s: total / rate };
+    },
     close() {
       stream.getTracks().forEach((track) => track.stop());
       context.close();

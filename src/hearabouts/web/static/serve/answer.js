@@ -1,0 +1,58 @@
+// The answer for one row: its name, its time and any explanation, then the table of scores.
+
+import { button, element, setText } from "./shared/dom.js";
+import { percent, timeSpan } from "./shared/format.js";
+import { answerName, explanation, shownScore } from "./wording.js";
+
+export class Answer {
+  #name = element("span", { class: "name" });
+  #score = element("span", { class: "score" });
+  #when = element("p", { class: "when small" });
+  #explanation = element("p", { class: "explanation" });
+  #table = element("table");
+  #follow;
+  scores = element("div", { class: "scores scroll", tabindex: 0, role: "group", "aria-label": "Scores" }, this.#table);
+
+  // The button named `followText` is offered while a row that the user chose is held.
+  constructor(followText, onFollow) {
+    this.#name.setAttribute("aria-live", "polite");
+    const heading = element("h3", { tabindex: -1 }, this.#name, " ", this.#score);
+    const follow = () => {
+      heading.focus({ preventScroll: true }); // the button is about to go
+      onFollow();
+    };
+    this.#follow = button(followText, follow, { hidden: "" });
+    this.node = element("div", { class: "answer" }, heading, this.#follow, this.#when, this.#explanation);
+  }
+
+  // `segments` is the number of segments that `row` is the mean of.
+  show(row, members, { isHeld, segments = 1 }) {
+    setText(this.#name, answerName(row));
+    setText(this.#score, shownScore(row));
+    setText(this.#explanation, explanation(row));
+    const facts = [timeSpan(row)];
+    if (segments > 1 && row.scores.length) facts.push(`mean of ${segments} segments`);
+    if (row.time) facts.push(row.time.replace("T", " "));
+    if (row.level_dbfs !== null) facts.push(`${row.level_dbfs.toFixed(0)}\u00a0dBFS`);
+    setText(this.#when, facts.join(" · "));
+    this.#follow.hidden = !isHeld;
+    this.#drawScores(row, members);
+  }
+
+  #drawScores({ scores, status }, members) {
+    this.#table.replaceChildren();
+    this.#table.classList.toggle("doubtful", status !== "ok");
+    if (!scores.length) return;
+    const columns = members.length > 1 ? ["ensemble", ...members] : ["score"];
+    this.#table.createTHead().insertRow().append(...["class", ...columns].map((name) => element("th", { scope: "col" }, name)));
+    const body = this.#table.createTBody();
+    for (const [label, ...values] of scores) {
+      const cells = values.slice(0, columns.length).map((score) => {
+        const bar = element("i");
+        bar.style.setProperty("--score", score);
+        return element("td", {}, percent(score), bar);
+      });
+      body.insertRow().append(element("th", { scope: "row" }, label), ...cells);
+    }
+  }
+}

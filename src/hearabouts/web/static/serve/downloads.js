@@ -1,0 +1,14 @@
+// Saving the timeline in the formats of `predict`.
+
+import { element } from "./shared/dom.js";
+
+// `current()` gives the recording's name, and its timeline as text in each format.
+export function offerDownloads(buttons, current) {
+  buttons.addEventListener("click", ({ target: { dataset } }) => {
+    if (!dataset.format) return;
+    const { name, texts } = current();
+    const href = URL.createObjectURL(new Blob([texts[dataset.format]]));
+    element("a", { href, download: name + dataset.suffix }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+  });
+}

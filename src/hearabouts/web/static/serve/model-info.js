@@ -1,0 +1,25 @@
+// What the page says of the model and the server: the name, the classes and the limits.
+
+import { $, element, setText } from "./shared/dom.js";
+import { counted, duration } from "./shared/format.js";
+
+let shown = "";
+
+export function showModel({ name, labels, members, multi_label }) {
+  const description = JSON.stringify([name, labels, members, multi_label]);
+  if (description === shown) return;
+  shown = description;
+  const classes = counted(labels.length, "class", "classes");
+  $("model").replaceChildren(`${name} · `, element("a", { href: "#classes" }, classes), ` · ${members.join(", ")}`);
+  $("class-count").textContent = `The model's ${classes}`;
+  $("class-note").textContent = multi_label
+    ? "Each class is scored on its own, so several can be heard at once."
+    : "The model can name only these sounds.";
+  $("class-list").replaceChildren(...labels.map((label) => element("li", {}, label)));
+  $("classes").hidden = false;
+}
+
+export function showLimits({ max_bytes, max_seconds, keep_s }) {
+  const limits = `Up to ${max_bytes / 1e6}\u00a0MB and ${duration(max_seconds)}.`;
+  setText($("limits"), `${limits} The server deletes its copy when you leave this page, or after ${duration(keep_s)} without use.`);
+}

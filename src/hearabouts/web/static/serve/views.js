@@ -1,0 +1,88 @@
+// Asking the server for the view of a recording: its spectrogram, predictions and downloads.
+
+import { checkReadable } from "./files.js";
+import { call, sendAndForget } from "./shared/api.js";
+import { loadImage } from "./shared/spectrogram.js";
+
+const POLL_MS = 400;
+
+// A file that is uploaded once and can then be viewed with any segment length.
+export class Upload {
+  #path = null; // where the server keeps it
+
+  constructor(file) {
+    this.file = file;
+  }
+
+  get isSent() {
+    return this.#path !== null;
+  }
+
+  // `segmentLength()` is asked when the upload is over, so that the user can still change it while that runs.
+  // `onProgress(text, fraction)` has no fraction while none is known.
+  async view(segmentLength, signal, onProgress) {
+    try {
+      if (this.#path) return await this.#analyse(segmentLength(), signal, onProgress);
+    } catch (error) {
+      if (error.status !== 404) throw error; // 404: the server has deleted its copy, or has been restarted
+      this.#path = null;
+    }
+    await this.#send(signal, onProgress);
+    return this.#analyse(segmentLength(), signal, onProgress);
+  }
+
+  delete() {
+    if (this.#path) sendAndForget(this.#path, "DELETE");
+    this.#path = null;
+  }
+
+  async #send(signal, onProgress) {
+    const onUpload = (fraction) => signal.aborted || onProgress(`Uploading ${this.file.name}`, fraction);
+    onUpload(0);
+    try {
+      const { id } = await call("v1/uploads", { method: "POST", body: formWith(this.file, this.file.name), signal, onUpload });
+      this.#path = `v1/uploads/${id}`;
+    } catch (error) {
+      if (!signal.aborted) await checkReadable(this.file);
+      throw error;
+    }
+  }
+
+  async #analyse(every, signal, onProgress) {
+    const text = `Analysing ${this.file.name}`;
+    const path = this.#path;
+    let isRunning = true;
+    const poll = async () => {
+      if (!isRunning) return;
+      // If this request fails, so does the analysis, which reports it.
+      const { done_s, duration_s } = await call(path, { signal }).catch(() => ({}));
+      if (isRunning && !signal.aborted && duration_s) onProgress(text, Math.min(1, done_s / duration_s));
+      setTimeout(poll, POLL_MS);
+    };
+    onProgress(text);
+    setTimeout(poll, POLL_MS);
+    try {
+      return await requestView(`${path}/view`, every, { signal });
+    } finally {
+      isRunning = false;
+    }
+  }
+}
+
+// The view of a short sound as one segment. The server does not keep it.
+export function viewWhole(wav, signal) {
+  return requestView("v1/view", 3600, { body: formWith(wav, "microphone.wav"), signal });
+}
+
+function formWith(blob, name) {
+  const form = new FormData();
+  form.append("file", blob, name);
+  return form;
+}
+
+async function requestView(path, every, options) {
+  const view = await call(every ? `${path}?every=${every}` : path, { method: "POST", ...options });
+  const image = await loadImage(view.spectrogram);
+  options.signal.throwIfAborted();
+  return { ...view, image };
+}
