@@ -35,10 +35,10 @@ def _render(evaluation: Evaluation, model: Model | None) -> str:
     environment.filters |= {
         "percent": lambda fraction: percent(fraction).replace(" ", "\xa0"),
         "text": one_line,
+        "number": "{:,}".format,
         "media": spectrogram_and_audio,
     }
     scored = evaluation.scored
-    suspects, mistakes = findings.mistakes(scored)
     return environment.get_template("report.html").render(
         title=model.path.name if model else "Cross-validation",
         version=__version__,
@@ -52,6 +52,6 @@ def _render(evaluation: Evaluation, model: Model | None) -> str:
         disagreement=findings.disagreement(scored),
         calibration=findings.calibration(scored),
         curves=training_curves(model) if model else [],
-        suspects=suspects,
-        mistakes=mistakes,
+        mistakes=findings.mistakes(scored),
+        suspect_score=findings.SUSPECT_SCORE,
     )

@@ -15,7 +15,8 @@ _REDUCED_MATRIX = 30
 _LISTED_CONFUSIONS = 8
 _LISTED_CLASSES = 5
 _EXAMPLES = 9
-_SUSPECT_SCORE = 0.8
+_LISTED_SUSPECTS = 200
+SUSPECT_SCORE = 0.8
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Confusion:
     labels: list[str]
     rows: list[list[tuple[int, float]]]  # each cell's clips, and their fraction of the row's class
     commonest: list[tuple[str, str, int, int]]  # label, prediction, such clips, all clips of that label
+
+    @property
+    def most_digits(self) -> int:
+        return max(len(str(count)) for row in self.rows for count, _ in row)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,17 @@ class Example:
     predicted: str
     score: float
     members: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    """The clips whose top prediction is not among their labels. Each list starts with the most confident."""
+
+    suspect_count: int  # likely wrong labels: all members agree on another one, with confidence
+    suspects: list[Example]
+    further_suspects: list[Example]  # shown without their audio
+    other_count: int
+    others: list[Example]
 
 
 def confusion(scored: ScoredClips) -> Confusion:
@@ -89,15 +105,20 @@ def calibration(scored: ScoredClips) -> list[ConfidenceBin]:
     return reliability(*scored.classes.labelling.confidences(scored.truth, scored.scores), bins=10)
 
 
-def mistakes(scored: ScoredClips) -> tuple[list[Example], list[Example]]:
-    """Likely wrong labels, on which all members agree with confidence, and the most confident other mistakes."""
+def mistakes(scored: ScoredClips) -> Mistakes:
     predicted, top_scores = scored.scores.argmax(1), scored.scores.max(1)
     all_agree = np.all([scores.argmax(1) == predicted for scores in scored.members.values()], axis=0)
-    is_suspect = all_agree & (top_scores >= _SUSPECT_SCORE)
+    is_suspect = all_agree & (top_scores >= SUSPECT_SCORE)
     wrong = [row for row in np.argsort(-top_scores, kind="stable") if not scored.truth[row, predicted[row]]]
-    suspects = [row for row in wrong if is_suspect[row]][:_EXAMPLES]
-    others = [row for row in wrong if row not in suspects][:_EXAMPLES]
-    return [_example(scored, row) for row in suspects], [_example(scored, row) for row in others]
+    suspects = [row for row in wrong if is_suspect[row]]
+    others = [row for row in wrong if not is_suspect[row]]
+    return Mistakes(
+        suspect_count=len(suspects),
+        suspects=[_example(scored, row) for row in suspects[:_EXAMPLES]],
+        further_suspects=[_example(scored, row) for row in suspects[_EXAMPLES:_LISTED_SUSPECTS]],
+        other_count=len(others),
+        others=[_example(scored, row) for row in others[:_EXAMPLES]],
+    )
 
 
 def _example(scored: ScoredClips, row: int) -> Example:
