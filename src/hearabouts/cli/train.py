@@ -46,6 +46,14 @@ def recipe(name: str | None) -> None:
     metavar="PATH",
     help="A file or folder for the teacher to label. Repeatable.",
 )
+@click.option(
+    "--background",
+    type=PATH,
+    multiple=True,
+    metavar="PATH",
+    help="Unlabelled recordings that are mostly background. The model becomes a detector. Repeatable.",
+)
+@click.option("--no-background", is_flag=True, help="Train a classifier, even on recordings annotated with events.")
 @click.option("--refit", is_flag=True, help="After the test, train again on all labelled clips.")
 @click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
 @options.overwrite("Replace an existing model of that name, its report and the --per-clip file.")
@@ -57,13 +65,16 @@ def train(output: Path, overwrite: bool, by_member: bool, per_clip: Path | None,
     from hearabouts.destinations.rules import check_results
     from hearabouts.evaluation.summary import summary
 
-    inputs = files_read(arguments["data"], arguments["columns"], arguments["recipe"], arguments["unlabelled"])
+    recordings = [*arguments["unlabelled"], *arguments["background"]]
+    inputs = files_read(arguments["data"], arguments["columns"], arguments["recipe"], recordings)
     check_results([per_clip], inputs, overwrite, model_folder=output)
     model = hearabouts.train(output=output, overwrite=overwrite, **arguments)
     if not is_first_process():
         return
     print(f"{summary(model.card, by_member=by_member)}\nThe model is in {output}.", flush=True)
-    if model.evaluation is None:
+    if not model.card.training.clips.test:
+        options.note_no_effect("per_clip", "without test clips")
+    elif model.evaluation is None:
         options.note_no_effect("per_clip", "on a run that was already finished. Use `hearabouts evaluate`")
     elif per_clip:
         model.evaluation.write_clips(per_clip, overwrite=overwrite)

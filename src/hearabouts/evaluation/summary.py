@@ -6,6 +6,7 @@ from hearabouts.errors import some
 from hearabouts.evaluation.describe import headline, member_rows, metrics_table, remarks
 from hearabouts.model.card import Card
 from hearabouts.model.results import Results
+from hearabouts.progress import duration
 from hearabouts.text import counted, kilohertz, one_line, table
 
 NO_RESULT = (
@@ -21,8 +22,12 @@ def summary(card: Card, by_member: bool = False) -> str:
 
 
 def _outline(card: Card) -> str:
+    rate = f"Sample rate {kilohertz(card.sample_rate)}."
+    if card.is_detector:
+        thresholds = some((f"{label} {value:.2f}" for label, value in card.thresholds.items()), 12)
+        return f"A detector of {counted(len(card.labels), 'class')}, with these thresholds: {thresholds}. {rate}"
     several = ", several a clip" if card.multi_label else ""
-    return f"{len(card.labels)} labels{several}: {some(card.labels, 12)}. Sample rate {kilohertz(card.sample_rate)}."
+    return f"{len(card.labels)} labels{several}: {some(card.labels, 12)}. {rate}"
 
 
 def _members(card: Card) -> str:
@@ -43,6 +48,9 @@ def _origin(card: Card) -> Iterator[str]:
         on = ", also on" if training.clips.train else " on"
         audio = f"{on} {counted(unlabelled, 'unlabelled recording')}" if unlabelled else ""
         yield f"Taught by the model {training.teacher}{audio}."
+    if training.background_s:
+        examples = counted(training.clips.train, "example")
+        yield f"It learnt from {examples} and {duration(training.background_s)} of background."
     if training.parents:
         yield f"The mean of the models {some(training.parents)}. Measure it with `hearabouts evaluate`."
     elif training.published:
@@ -51,6 +59,8 @@ def _origin(card: Card) -> Iterator[str]:
         yield "It learnt from no labels, so it could not be measured. Fine-tune it on your classes with --init."
     elif training.test is None and training.teacher is not None and card.recipe.get("test_share"):
         yield NO_RESULT
+    elif training.test is None and card.is_detector:
+        yield "No example was held back for a test. Measure it on annotated recordings with `hearabouts evaluate`."
     elif training.test is None:
         yield "There were no test clips, so the accuracy could not be measured. Add clips or groups."
 
@@ -93,7 +103,7 @@ def _notes(card: Card) -> Iterator[str]:
     if card.recipe.get("calibrate") and not training.calibrated:
         yield "There were too few clips to calibrate the scores."
     if card.recipe.get("unsure_share") and not card.ensemble[0].familiarity_weights:
-        yield "There were too few clips to learn what is unlike them, so only --min-score marks sounds as unsure."
+        yield "There were too few clips to learn what is unlike them, so unfamiliar sounds may not be marked unsure."
     if training.silent:
         yield f"Left out as silent: {training.silent}."
     if training.unreadable:

@@ -1,13 +1,14 @@
 """Combining finished models into one."""
 
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from msgspec.structs import replace
 
 from hearabouts.destinations.staging import staging_folder
 from hearabouts.errors import HearaboutsError, UsageError, some
 from hearabouts.inference.model import Model, as_model
-from hearabouts.model.card import Card, ClipCounts, Ensemble, Member, Seen, TrainingRecord
+from hearabouts.model.card import Card, ClipCounts, Detection, Ensemble, Member, Seen, TrainingRecord
 from hearabouts.model.folder import read_file, write_card
 from hearabouts.storage import PathLike, as_path, write_bytes
 from hearabouts.text import kilohertz
@@ -38,6 +39,8 @@ def ensemble(models: Iterable[Model | PathLike], output: PathLike, *, overwrite:
 def _conflict(first: Model, other: Model) -> str | None:
     if odd := sorted(set(first.labels) ^ set(other.labels)):
         return f"only one of them has {some(map(repr, odd))}. Train both on one label list."
+    if first.card.is_detector != other.card.is_detector:
+        return "only one of them has learnt background. Train both with it, or both without."
     if (first.labels, first.multi_label) != (other.labels, other.multi_label):
         return "they were trained on other kinds of data. Train both on one label list."
     if first.sample_rate != other.sample_rate:
@@ -52,8 +55,16 @@ def _prefixed(member: Member, prefix: str) -> Member:
         name=prefix + member.name,
         weights=member.weights and prefix + member.weights,
         reference=member.reference and prefix + member.reference,
+        presence=member.presence and prefix + member.presence,
         precisions={name: replace(graph, file=prefix + graph.file) for name, graph in member.precisions.items()},
     )
+
+
+def _shared_detection(cards: Sequence[Card]) -> Detection:
+    """The longest of their windows, with the mean of their thresholds."""
+    searches = [card.search for card in cards]
+    thresholds = [fmean(own) for own in zip(*(search.thresholds for search in searches), strict=True)]
+    return replace(max(searches, key=lambda search: search.window_s), thresholds=thresholds)
 
 
 def _card_of(parents: Sequence[Model], ensembles: list[Ensemble]) -> Card:
@@ -69,6 +80,8 @@ def _card_of(parents: Sequence[Model], ensembles: list[Ensemble]) -> Card:
         ensembles,
         training,
         sample_rate=cards[0].sample_rate,
+        is_detector=cards[0].is_detector,
+        detection=_shared_detection(cards),
         caveats=list(dict.fromkeys(caveat for card in cards for caveat in card.caveats)),
         devices=sorted({device for card in cards for device in card.devices}),
         versions={"hearabouts": __version__},

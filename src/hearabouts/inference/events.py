@@ -1,6 +1,7 @@
 """From the scores of overlapping windows to events."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hearabouts.inference.recording import Recording
+from hearabouts.labelling import MULTI_LABEL
 
-_HOLD_FRACTION = 0.6  # of a class's threshold: an event goes on while its score stays over this (hysteresis)
-_LONGEST_PAUSE_S = 1.0  # windows that miss the class for no longer than this do not end its event
+_HYSTERESIS = 2.5  # an event lasts while its logit stays within this of its threshold's
+_MOST_CERTAIN = 1e-5  # scores are kept this far from 0 and 1, so that no one window outweighs its neighbours
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class Event:
     start_s: float
     end_s: float
     label: str
-    score: float  # of its best window
-    level_dbfs: float  # RMS of that window
+    score: float  # the peak of its windows' smoothed scores
+    level_dbfs: float  # RMS of its best window
     time: datetime | None = None  # the clock time of `start_s`, where the recorder gave one
 
     def to_dict(self) -> dict[str, Any]:
@@ -46,38 +48,51 @@ class _Run:
     first: ScoredWindow
     last: ScoredWindow
     best: ScoredWindow
+    best_logit: float
 
 
 class EventTracker:
     """Takes one recording's windows in order, and gives each event as soon as it is known to have ended.
 
+    A window's logits are averaged with those of its two neighbours. A sound lies in several windows, so this costs it
+    little, while a chance peak in one window is flattened.
     `thresholds` names the classes to look for, and `labels` gives the order of the windows' scores.
     """
 
     def __init__(self, labels: list[str], thresholds: Mapping[str, float], hop_s: float) -> None:
         self._labels, self._hop_s = labels, hop_s
         self._thresholds = np.array([thresholds.get(label, np.inf) for label in labels])
+        self._hold_logits = np.where(np.isinf(self._thresholds), np.inf, _logits(self._thresholds) - _HYSTERESIS)
+        self._recent: deque[tuple[ScoredWindow, np.ndarray]] = deque(maxlen=3)
         self._runs: dict[int, _Run] = {}
 
     def push(self, window: ScoredWindow) -> list[Event]:
-        for column in np.flatnonzero(window.scores > _HOLD_FRACTION * self._thresholds).tolist():
-            run = self._runs.setdefault(column, _Run(window, window, window))
-            run.last = window
-            if window.scores[column] > run.best.scores[column]:
-                run.best = window
-        ended = [column for column, run in self._runs.items() if window.start_s - run.last.start_s > _LONGEST_PAUSE_S]
-        return self._close(ended, None)
+        self._recent.append((window, _logits(window.scores)))
+        return self._follow(self._recent[-2][0]) if len(self._recent) > 1 else []
 
     def finish(self, last: ScoredWindow) -> list[Event]:
         """The events that were still open at the recording's `last` window."""
-        return self._close(list(self._runs), last)
+        if len(self._recent) == 3:
+            self._recent.popleft()
+        return [*self._follow(last), *self._close(list(self._runs), last)]
+
+    def _follow(self, window: ScoredWindow) -> list[Event]:
+        """Go on with the window in the middle of the recent ones."""
+        logits = sum((own for _, own in self._recent), np.zeros(())) / len(self._recent)
+        for column in np.flatnonzero(logits > self._hold_logits).tolist():
+            run = self._runs.setdefault(column, _Run(window, window, window, logits[column]))
+            run.last = window
+            run.best_logit = max(run.best_logit, logits[column])
+            if window.scores[column] > run.best.scores[column]:
+                run.best = window
+        return self._close([column for column, run in self._runs.items() if run.last is not window], None)
 
     def _close(self, columns: list[int], last: ScoredWindow | None) -> list[Event]:
         events = []
         for column in columns:
             run = self._runs.pop(column)
-            score = float(run.best.scores[column])
-            if score < self._thresholds[column]:
+            score = float(MULTI_LABEL.to_scores(np.array(run.best_logit)))
+            if score < self._thresholds[column] or not run.best.scores[column]:  # silence is no event
                 continue
             start_s, end_s = self._boundaries(run, reaches_end=run.last is last)
             recording = run.best.recording
@@ -95,6 +110,10 @@ class EventTracker:
         start_s = min(first.end_s - self._hop_s, last.start_s) if first.start_s else 0.0
         end_s = last.end_s if reaches_end else max(last.start_s + self._hop_s, first.end_s)
         return round(max(start_s, first.start_s), 6), round(min(end_s, last.end_s), 6)
+
+
+def _logits(scores: np.ndarray) -> np.ndarray:
+    return MULTI_LABEL.to_logits(scores.clip(_MOST_CERTAIN, 1 - _MOST_CERTAIN))
 
 
 def find_events(

@@ -1,7 +1,8 @@
 """Detecting sounds that are unlike the training clips. Class scores cannot: they sum to 1 whatever the input is.
 
 Three signals are weighted and summed: the largest logit, and two nearest-neighbour similarities in embedding space.
-The sum, less a threshold, is a prediction's `familiarity`.
+The sum, less a threshold, is a prediction's `familiarity`. A classifier's presence head can overrule it both ways:
+noise may lie near the clips of a class, and an event over background far from them.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from hearabouts.inference.scores import ensemble_logits
 from hearabouts.labelling import Labelling
-from hearabouts.model.card import Ensemble
+from hearabouts.model.card import Ensemble, Gate
 
 _NEIGHBOURS = 3
 
@@ -47,3 +48,9 @@ def signals(
 def familiarity(ensemble: Ensemble, values: np.ndarray) -> np.ndarray:
     """From `signals` to a number that is under zero for sounds unlike the training clips."""
     return (values * ensemble.familiarity_weights).sum(1) - ensemble.familiarity_threshold
+
+
+def gated(familiarities: np.ndarray, gate: Gate, presence_logits: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """`predicted` is the column of each row's best class."""
+    own = presence_logits[np.arange(len(predicted)), predicted]
+    return np.maximum(own - gate.certain, np.minimum(familiarities, own - np.array(gate.floors)[predicted]))

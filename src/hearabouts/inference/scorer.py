@@ -11,11 +11,12 @@ import numpy as np
 from hearabouts.audio.chunks import Chunk
 from hearabouts.inference.engine import Outputs
 from hearabouts.inference.events import ScoredWindow
-from hearabouts.inference.out_of_distribution import Reference, familiarity, signals
+from hearabouts.inference.out_of_distribution import Reference, familiarity, gated, signals
 from hearabouts.inference.prediction import Prediction
 from hearabouts.inference.recording import Recording
-from hearabouts.inference.scores import WindowPool, ensemble_scores, member_scores, presence_scores
-from hearabouts.model.card import Card, Ensemble
+from hearabouts.inference.scores import Head, WindowPool, ensemble_scores, member_scores
+from hearabouts.labelling import MULTI_LABEL
+from hearabouts.model.card import Card, Ensemble, Member
 from hearabouts.model.folder import read_file
 
 
@@ -68,20 +69,32 @@ class Scorer:
         ]
 
     def _presence(self, ensemble: Ensemble, segments: Sequence[Segment]) -> np.ndarray:
+        """From the presence head. Without one, they are the ensemble's scores, and 0 for an unfamiliar sound."""
+        if (presence_logits := self._presence_logits(ensemble, segments)) is not None:
+            return MULTI_LABEL.to_scores(presence_logits)
         logits = _logits_of(ensemble, segments)
-        if ensemble.presence_slope:
-            return presence_scores(ensemble, logits, self._card.labelling)
         scores = ensemble_scores(ensemble, logits, self._card.labelling)
         if ensemble.familiarity_weights:
-            scores[self._familiarity(ensemble, logits, segments) < 0] = 0
+            scores[self._familiarity(ensemble, logits, segments, scores) < 0] = 0
         return scores
 
-    def _familiarity(self, ensemble: Ensemble, logits: list[np.ndarray], segments: Sequence[Segment]) -> np.ndarray:
-        similarities = [
-            self._references[member.name].similarities(np.stack([s.pools[member.name].embedding for s in segments]))
-            for member in ensemble.members
-        ]
-        return familiarity(ensemble, signals(ensemble, logits, similarities, self._card.labelling))
+    def _presence_logits(self, ensemble: Ensemble, segments: Sequence[Segment]) -> np.ndarray | None:
+        member = next((member for member in ensemble.members if member.presence), None)
+        return self._presence_heads[member.name](_embeddings_of(member, segments)) if member else None
+
+    def _familiarity(
+        self, ensemble: Ensemble, logits: list[np.ndarray], segments: Sequence[Segment], scores: np.ndarray
+    ) -> np.ndarray:
+        values = np.full(len(segments), np.inf)
+        if ensemble.familiarity_weights:
+            similarities = [
+                self._references[member.name].similarities(_embeddings_of(member, segments))
+                for member in ensemble.members
+            ]
+            values = familiarity(ensemble, signals(ensemble, logits, similarities, self._card.labelling))
+        if ensemble.gate and (presence_logits := self._presence_logits(ensemble, segments)) is not None:
+            values = gated(values, ensemble.gate, presence_logits, scores.argmax(1))
+        return values
 
     def _score(self, segments: Sequence[Segment], min_score: float | None, embed: bool) -> list[Prediction]:
         labelling = self._card.labelling
@@ -90,8 +103,8 @@ class Scorer:
             own = _logits_of(ensemble, segments)
             all_scores.append(ensemble_scores(ensemble, own, labelling))
             by_member |= member_scores(ensemble, own, labelling)
-            if ensemble.familiarity_weights:
-                all_familiarities.append(self._familiarity(ensemble, own, segments))
+            if ensemble.familiarity_weights or ensemble.gate:
+                all_familiarities.append(self._familiarity(ensemble, own, segments, all_scores[-1]))
         scores = np.mean(all_scores, axis=0)
         familiarities = np.mean(all_familiarities, axis=0).tolist() if all_familiarities else [None] * len(segments)
 
@@ -123,10 +136,20 @@ class Scorer:
 
     @cached_property
     def _references(self) -> dict[str, Reference]:
+        return {m.name: Reference(**self._tensors(m.reference)) for m in self._card.members if m.reference}
+
+    @cached_property
+    def _presence_heads(self) -> dict[str, Head]:
+        return {m.name: Head(**self._tensors(m.presence)) for m in self._card.members if m.presence}
+
+    def _tensors(self, file: str) -> dict[str, np.ndarray]:
         from safetensors.numpy import load
 
-        members = (member for member in self._card.members if member.reference)
-        return {m.name: Reference(**load(read_file(self._card, self._folder, m.reference))) for m in members}
+        return load(read_file(self._card, self._folder, file))
+
+
+def _embeddings_of(member: Member, segments: Sequence[Segment]) -> np.ndarray:
+    return np.stack([segment.pools[member.name].embedding for segment in segments])
 
 
 def _logits_of(ensemble: Ensemble, segments: Sequence[Segment]) -> list[np.ndarray]:

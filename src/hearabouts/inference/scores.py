@@ -1,11 +1,11 @@
 """From the logits of windows to the scores of a clip, a member and an ensemble."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hearabouts.labelling import MULTI_LABEL, Labelling
+from hearabouts.labelling import Labelling
 from hearabouts.model.card import Ensemble, Member, Rule
 
 
@@ -40,6 +40,17 @@ class WindowPool:
         return self._labelling.to_logits(mean) if self._rule == "mean" else mean
 
 
+class Head(NamedTuple):
+    """A linear layer from embeddings to logits."""
+
+    centre: np.ndarray  # (size,)
+    weight: np.ndarray  # (classes, size)
+    bias: np.ndarray  # (classes,)
+
+    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
+        return np.einsum("nd,cd->nc", embeddings - self.centre, self.weight) + self.bias
+
+
 def calibrated(logits: np.ndarray, by: Member | Ensemble) -> np.ndarray:
     return logits / by.temperature + by.offset
 
@@ -55,12 +66,6 @@ def ensemble_logits(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling:
 
 def ensemble_scores(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling: Labelling) -> np.ndarray:
     return labelling.to_scores(calibrated(ensemble_logits(ensemble, logits, labelling), ensemble))
-
-
-def presence_scores(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling: Labelling) -> np.ndarray:
-    """A score for each class on its own, from a classifier that has a `presence_slope`."""
-    combined = ensemble_logits(ensemble, logits, labelling)
-    return MULTI_LABEL.to_scores(combined * ensemble.presence_slope + ensemble.presence_offset)
 
 
 def member_scores(ensemble: Ensemble, logits: Sequence[np.ndarray], labelling: Labelling) -> dict[str, np.ndarray]:

@@ -73,6 +73,7 @@ class Member(Struct, frozen=True):
     batches: bool = True  # false for a graph that takes one window at a time
     weights: str = ""
     reference: str = ""  # the file that describes its training clips, for `unsure`
+    presence: str = ""  # the file of a classifier's presence head, which scores each class on its own
     epoch: int | None = None  # None for a frozen member
     start: str = ""  # its pretrained weights, in words; empty for random ones
     start_licence: str = ""
@@ -84,7 +85,16 @@ class Member(Struct, frozen=True):
 
     @property
     def files(self) -> list[str]:
-        return sorted({self.weights, self.reference, *(graph.file for graph in self.precisions.values())} - {""})
+        return sorted(
+            {self.weights, self.reference, self.presence, *(graph.file for graph in self.precisions.values())} - {""}
+        )
+
+
+class Gate(Struct, frozen=True):
+    """How the presence head's logit for the predicted class overrules the out-of-distribution detector."""
+
+    floors: list[float]  # for each class: under this, the sound is unfamiliar
+    certain: float  # over this, it is familiar
 
 
 class Ensemble(Struct, frozen=True):
@@ -97,10 +107,7 @@ class Ensemble(Struct, frozen=True):
     # The out-of-distribution detector: see `inference.out_of_distribution`. It is off without weights.
     familiarity_weights: list[float] = []
     familiarity_threshold: float = 0.0
-    # A classifier's logits, times the slope and plus the offset, tell for each class on its own whether it is there.
-    # Without a slope they do not.
-    presence_slope: float = 0.0
-    presence_offset: float = 0.0
+    gate: Gate | None = None
 
 
 class Detection(Struct, frozen=True):
@@ -152,6 +159,7 @@ class TrainingRecord(Struct, frozen=True, omit_defaults=True):
     refit: bool | None = None
     calibrated: bool | None = None
     export_gap: float | None = None  # the largest difference between a graph's scores and torch's
+    background_s: float | None = None  # of real background that a detector was given
     teacher: str | None = None
     teacher_starts: list[str] = []
     parents: list[str] = []

@@ -87,6 +87,10 @@ def _check(card: Card) -> None:
         raise ValueError("a label stands twice")
     if len(card.search.thresholds) != len(card.labels):
         raise ValueError("the thresholds do not fit the labels")
+    for ensemble in card.ensemble:
+        has_head = any(member.presence for member in ensemble.members)
+        if ensemble.gate and not (has_head and len(ensemble.gate.floors) == len(card.labels)):
+            raise ValueError("the gate does not fit the labels or the members")
     if not all(map(PLAIN_NAME.fullmatch, card.files)):
         raise ValueError("a file lies outside the folder")
     for member in card.members:

@@ -11,6 +11,7 @@ from hearabouts.evaluation.results import Evaluation
 from hearabouts.inference.model import Model, Paths, as_model
 from hearabouts.progress import log
 from hearabouts.storage import PathLike, as_path
+from hearabouts.training.detection.recipe import with_background
 from hearabouts.training.distil.pretraining import read_training_data, unlabelled_clips
 from hearabouts.training.recipes.choosing import choose_recipe
 from hearabouts.training.recipes.loading import DEFAULT, FALLBACK, Settings, load_recipe
@@ -29,6 +30,8 @@ def train(
     init: Model | PathLike | None = None,
     teacher: Model | PathLike | None = None,
     unlabelled: Paths = (),
+    background: Paths = (),
+    no_background: bool = False,
     seed: int = 0,
     device: str | None = None,
     resume: bool = False,
@@ -43,6 +46,8 @@ def train(
     Files that cannot be read are left out and logged as warnings.
     A `teacher` is distilled into the recipe, on `data` and on any `unlabelled` files and folders. If `data`
     has no labels, the student learns the teacher's classes, and serves as a later run's `init`.
+    With unlabelled `background` recordings, or with data that is annotated with events, the model is a detector: it
+    scores each class on its own, and can tell that none is there. `no_background` trains a classifier all the same.
     `report` writes OUTPUT.report.html beside the model.
     """
     deadline = _check_and_start_clock(minutes, seed)
@@ -70,9 +75,11 @@ def train(
     )
     folder = as_path(output)
     report_path = folder.resolve().with_name(f"{folder.resolve().name}.report.html")
+    recordings = unlabelled_clips(background)
     if report and report_path.exists():
-        check_results([report_path], request.inputs, overwrite)
+        check_results([report_path], [*request.inputs, *(clip.path for clip in recordings)], overwrite)
     request = _with_available_default(request, settings, is_default=recipe is None and init is None and not resume)
+    request = with_background(request, recordings, no_background)
     from hearabouts.training.pipeline import run_pipeline
 
     evaluation = run_pipeline(request, Output(folder, resume, overwrite))

@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hearabouts.data.clips import Classes
 from hearabouts.data.sounds import Sound
 from hearabouts.labelling import Labelling
+from hearabouts.training.distil.teacher import Teacher
 from hearabouts.training.hardware import Hardware
 from hearabouts.training.member_plan import MemberPlan
 from hearabouts.training.recipes.schema import Recipe
-
-if TYPE_CHECKING:
-    from hearabouts.training.distil.teacher import Teacher
 
 
 @dataclass(frozen=True)
@@ -24,8 +21,9 @@ class Experiment:
     members: Mapping[str, MemberPlan]
     seed: int
     hardware: Hardware
-    teacher: "Teacher | None" = None
+    teacher: Teacher | None = None
     unlabelled: Sequence[Sound] = ()  # more audio for the teacher to label
+    is_detector: bool = False
 
     @property
     def labelling(self) -> Labelling:
@@ -41,6 +39,8 @@ class Experiment:
 
     @property
     def balances_sampling(self) -> bool:
+        if self.is_detector:
+            return False  # its mixes are balanced already, and background must stay the most common
         return self.recipe.balance or self.labelling.always_balanced
 
     def truth(self, sounds: Sequence[Sound]) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,8 +14,8 @@ from hearabouts.data.sounds import Sound
 from hearabouts.evaluation.calibration import FEWEST_CLIPS
 from hearabouts.evaluation.results import ScoredClips
 from hearabouts.inference.out_of_distribution import Reference
-from hearabouts.inference.scores import ensemble_scores, member_scores
-from hearabouts.model.card import Ensemble, Member
+from hearabouts.inference.scores import Head, ensemble_scores, member_scores
+from hearabouts.model.card import Detection, Ensemble, Member
 from hearabouts.networks.network import NormalisedNetwork
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.member_plan import MemberPlan
@@ -79,6 +79,13 @@ class HeldOut:
         return len(self.sounds) >= FEWEST_CLIPS
 
 
+class Presence(NamedTuple):
+    """A classifier's presence head, and the member whose embedding it takes."""
+
+    member: str
+    head: Head
+
+
 @dataclass(frozen=True)
 class FittedEnsemble:
     experiment: Experiment
@@ -88,6 +95,8 @@ class FittedEnsemble:
     held_out_logits: Sequence[np.ndarray]  # (clips, classes) for each member
     epochs: Sequence[Mapping[str, Any]] = ()  # the rows of epochs.csv
     references: Mapping[str, Reference] = field(default_factory=dict)
+    presence: Presence | None = None
+    detection: Detection | None = None
 
     def score(self, sounds: Sequence[Sound], logits: Mapping[FittedMember, np.ndarray] | None = None) -> ScoredClips:
         """Scores without an export: from torch in float32, or from cached embeddings. `logits` spares that work."""

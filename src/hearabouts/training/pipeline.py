@@ -12,6 +12,10 @@ from hearabouts.evaluation.results import Evaluation
 from hearabouts.progress import log
 from hearabouts.text import counted
 from hearabouts.training.budget import fraction_of, plan_time
+from hearabouts.training.detection.material import window_split
+from hearabouts.training.detection.presence import with_presence
+from hearabouts.training.detection.screening import screened
+from hearabouts.training.detection.thresholds import with_thresholds
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.fitting import fit, refit
 from hearabouts.training.hardware import open_hardware
@@ -45,22 +49,32 @@ def run_pipeline(request: Request, output: Output) -> Evaluation | None:
 def _run(
     request: Request, prepared: Prepared, identity: str, state: Path, staging: StagingFolder | None
 ) -> Evaluation | None:
-    experiment, split = prepared.experiment, prepared.split
-    log.info("%s: %d classes; %s.", request.dataset.layout, len(experiment.classes), _sizes(prepared))
+    experiment, split, detector = prepared.experiment, prepared.split, prepared.detector
+    log.info("%s: %s; %s.", request.dataset.layout, counted(len(experiment.classes), "class"), _sizes(prepared))
+    learnt = prepared.learnt
+    if detector:
+        split, learnt = window_split(request, split, detector.windows), detector.final_windows
     deadline = plan_time(experiment, split, request.deadline, request.refit)
 
     embedding_deadline = fraction_of(deadline, 1, 1) if experiment.trained else deadline
-    embedded = embed(experiment, [*prepared.learnt, *experiment.unlabelled], split.validation, embedding_deadline)
+    to_embed = list(dict.fromkeys([*learnt, *split.train, *experiment.unlabelled]))
+    embedded = embed(experiment, to_embed, split.validation, embedding_deadline)
+    if detector:
+        learnt = screened(experiment, embedded, detector.material, detector.windows)
+        split = window_split(request, prepared.split, learnt)
     first_deadline = fraction_of(deadline, 1, 1) if request.refit else deadline
     selection = fit_and_select(experiment, split, embedded, state, first_deadline)
     final = with_unsure(selection.chosen, split.train) if selection else None
     if request.refit:
-        final = refit(experiment, final, prepared.learnt, state / "all.refit", deadline)
+        if detector:
+            learnt = screened(experiment, embedded, detector.final_material, detector.final_windows)
+        final = refit(experiment, final, learnt, state / "all.refit", deadline)
     if staging is None or selection is None or final is None:
         return None
 
+    final = with_thresholds(final, detector.material) if detector else with_presence(final, learnt)
     folder = staging.stage()
-    card = save(request, prepared, final, identity, folder)
+    card = save(request, prepared, final, learnt, identity, folder)
     tested = evaluate_on_test(request, prepared, embedded, selection, folder)
     add_results(card, tested, folder)
     staging.publish()
@@ -79,5 +93,7 @@ def _sizes(prepared: Prepared) -> str:
     split = prepared.split
     if not split.train:
         return counted(len(prepared.experiment.unlabelled), "unlabelled recording")
+    if prepared.detector and not split.test:
+        return counted(len(split.train), "example")
     counts = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test clips"
     return f"{counts} ({split.method.text})"

@@ -12,6 +12,9 @@ from hearabouts.errors import HearaboutsError, UsageError
 from hearabouts.labelling import labelling_of
 from hearabouts.progress import log
 from hearabouts.text import kilohertz
+from hearabouts.training.detection.background import detector_clips
+from hearabouts.training.detection.material import DetectorData, detector_data
+from hearabouts.training.detection.recipe import window_s_of
 from hearabouts.training.distil.splitting import usable_unlabelled
 from hearabouts.training.distil.teacher import Teacher
 from hearabouts.training.experiment import Experiment
@@ -31,11 +34,22 @@ class Prepared:
     split: Split
     decoded: Decoded
     learnt: Sequence[Sound]  # the labelled clips that the saved model learns from
+    detector: DetectorData | None = None
+
+    @property
+    def seen(self) -> list[Sound]:
+        """All real audio that the saved model learns from."""
+        own = self.detector.final_material.sounds if self.detector else self.learnt
+        return [*own, *self.experiment.unlabelled]
 
 
 def prepare(request: Request, hardware: Hardware) -> Prepared:
     initialisations = check_request(request)
     clips = [clip for clip in request.dataset.clips if request.refit or clip.part != "unused"]
+    windows = None
+    if request.background:
+        windows = detector_clips(request.background, clips, window_s_of(request.recipe), request.seed)
+        _decode_once([*clips, *windows.all], request, hardware)  # so that each recording is read only once
     decoded = decode(clips, request, hardware)
     classes = classes_of(request, [sound.clip for sound in decoded.sounds])
     split = choose_split(request, [sound for sound in decoded.sounds if sound.clip.part != "unused"])
@@ -45,13 +59,21 @@ def prepare(request: Request, hardware: Hardware) -> Prepared:
         extra = decode(request.unlabelled, request, hardware)
         unlabelled = usable_unlabelled(extra.sounds, request.dataset, split)
         decoded = replace(decoded, unreadable=[*decoded.unreadable, *extra.unreadable])
+    detector = None
+    if windows:
+        extra = decode_clips(windows.all, request.recipe.sample_rate)
+        unreadable = [problem for problem in extra.unreadable if problem not in decoded.unreadable]
+        for problem in unreadable:
+            log.warning("Left out: %s", problem)
+        decoded = replace(decoded, unreadable=[*decoded.unreadable, *unreadable])
+        split, detector = detector_data(request, split, decoded.sounds, windows, extra)
     if request.is_pretraining:
         unlabelled += [replace(sound, clip=replace(sound.clip, labels=())) for sound in split.train]
         split, learnt = Split([], [], split.method), []
     experiment = build_experiment(request, hardware, initialisations, classes, split.train or unlabelled, unlabelled)
     for note in idle_settings(request, experiment, saves_model=True):
         log.warning("%s", note)
-    return Prepared(experiment, split, decoded, learnt)
+    return Prepared(experiment, split, decoded, learnt, detector)
 
 
 def check_request(request: Request) -> dict[str, Initialisation]:
@@ -87,7 +109,7 @@ def classes_of(request: Request, clips: Sequence[Clip]) -> Classes:
     if request.is_pretraining and request.teacher and clips:
         return Classes(tuple(request.teacher.labels), request.teacher.card.labelling)
     dataset, present = request.dataset, labels_of(clips)
-    if len(present) < 2:
+    if len(present) < request.fewest_classes:
         found = f"only the class '{present[0]}'" if present else "no usable audio"
         raise HearaboutsError(f"{dataset.name} has {found} to train on. A classifier needs at least two classes.")
     position = {label: index for index, label in enumerate(dataset.vocabulary)}
@@ -97,15 +119,21 @@ def classes_of(request: Request, clips: Sequence[Clip]) -> Classes:
 
 def decode(clips: Sequence[Clip], request: Request, hardware: Hardware) -> Decoded:
     """Decode clips, and say what is wrong with them. Unreadable files are left out."""
-    if not hardware.leads:
-        hardware.wait()  # so that the cache is filled once
-    decoded = decode_clips(clips, request.recipe.sample_rate)
-    if hardware.leads:
-        hardware.wait()
+    decoded = _decode_once(clips, request, hardware)
     for problem in decoded.unreadable:
         log.warning("Left out: %s", problem)
     for note in audio_problems(decoded):
         log.warning("%s", note)
+    return decoded
+
+
+def _decode_once(clips: Sequence[Clip], request: Request, hardware: Hardware) -> Decoded:
+    """Under torchrun, the leader fills the cache for all."""
+    if not hardware.leads:
+        hardware.wait()
+    decoded = decode_clips(clips, request.recipe.sample_rate)
+    if hardware.leads:
+        hardware.wait()
     return decoded
 
 
@@ -133,7 +161,8 @@ def build_experiment(
     if request.teacher:
         teacher = Teacher(request.teacher, classes, rate)
         _note_resampling("The teacher", request.teacher.sample_rate, rate)
-    return Experiment(request.recipe, classes, members, request.seed, hardware, teacher, unlabelled)
+    is_detector = request.background is not None
+    return Experiment(request.recipe, classes, members, request.seed, hardware, teacher, unlabelled, is_detector)
 
 
 def _note_resampling(who: str, own_rate: int, model_rate: int) -> None:

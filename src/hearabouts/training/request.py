@@ -9,6 +9,7 @@ from hearabouts.data.clips import Clip, Dataset
 from hearabouts.evaluation.seen import SeenIndex
 from hearabouts.inference.model import Model
 from hearabouts.model.card import Seen
+from hearabouts.training.detection.background import BackgroundSources
 from hearabouts.training.recipes.loading import GivenKey
 from hearabouts.training.recipes.schema import Recipe
 
@@ -24,10 +25,15 @@ class Request:
     teacher: Model | None = None
     unlabelled: Sequence[Clip] = ()
     is_pretraining: bool = False  # whether the teacher gives all labels; see `distil.pretraining`
+    background: BackgroundSources | None = None  # a detector's, and None for a classifier
     test_fold: int | str | None = None
     refit: bool = False
     given_keys: Sequence[GivenKey] = ()  # the recipe keys that the user wrote
     recipe_file: Path | None = None
+
+    @property
+    def fewest_classes(self) -> int:
+        return 1 if self.background else 2
 
     @property
     def prior_models(self) -> list[Model]:
@@ -46,6 +52,7 @@ class Request:
     def inputs(self) -> list[Path]:
         """All that the run reads, which none of its outputs may replace."""
         paths = [*self.dataset.files, *(clip.path for clip in self.unlabelled)]
+        paths += [clip.path for clip in self.background.recordings] if self.background else []
         paths += [model.path for model in self.prior_models]
         return [*paths, self.recipe_file] if self.recipe_file else paths
 

@@ -23,6 +23,7 @@ def identity_of(request: Request, prepared: Prepared) -> str:
             for part in (prepared.learnt, split.train, split.validation, split.test)
         ],
         [sound.fingerprint for sound in experiment.unlabelled],
+        [window.fingerprint for window in prepared.detector.final_windows] if prepared.detector else None,
     )
 
 

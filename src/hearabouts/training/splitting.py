@@ -61,9 +61,9 @@ def complete_split(request: Request, split: Split) -> Split:
     if request.prior_models:
         split = _without_seen_test_clips(request, split)
     trained = set(labels_in(split.train))
-    if len(trained) < 2:
+    if len(trained) < request.fewest_classes:
         raise HearaboutsError(
-            f"Without its test clips, {request.dataset.name} has fewer than two classes to train on. Add clips."
+            f"Without its test clips, {request.dataset.name} has too few classes to train on. Add clips."
         )
     if lacking := [label for label in labels_in(split.test) if label not in trained]:
         split = split.with_caveat(Caveat(f"These classes have test clips but no training clips: {some(lacking, 10)}."))
@@ -71,7 +71,9 @@ def complete_split(request: Request, split: Split) -> Split:
         if not split.test:
             raise HearaboutsError(f"select_on is 'test', but {request.dataset.name} gives no test clips.")
         return replace(split, validation=split.test).with_caveat(SELECTED_ON_TEST)
-    return _with_validation(request, split) if request.recipe.trains_networks else split
+    if request.background or not request.recipe.trains_networks:
+        return split  # a detector's validation clips are taken from its mixes
+    return _with_validation(request, split)
 
 
 def _without_seen_test_clips(request: Request, split: Split) -> Split:

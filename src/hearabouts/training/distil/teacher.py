@@ -25,6 +25,7 @@ class Teacher:
     def __init__(self, model: Model, classes: Classes, sample_rate: int) -> None:
         self.model, self._labelling, self._sample_rate = model, classes.labelling, sample_rate
         self._labels = _teachers_labels(model, classes)
+        self.thresholds = np.array([model.card.thresholds[label] for label in self._labels])
         self.key = digest(model.identity, self._labels, sample_rate)  # for caches of what it infers
         self.embedding_sizes = [member.embedding_size for member in model.card.members]
         self.shortest_input = round(max(member.min_window_s for member in model.card.members) * sample_rate)
@@ -54,7 +55,7 @@ def _teachers_labels(model: Model, classes: Classes) -> list[str]:
     if labelling is not classes.labelling:
         raise HearaboutsError(
             f"The teacher {model.path} gives {labelling.description} for a clip, "
-            f"but the data has {classes.labelling.description}."
+            f"but the data has {classes.labelling.description}. Train both with background, or both without."
         )
     known = {label_key(label): label for label in model.labels}
     if unknown := [label for label in classes.labels if label_key(label) not in known]:

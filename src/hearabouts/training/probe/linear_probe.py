@@ -12,14 +12,14 @@ from torch import Tensor
 from hearabouts.data.groups import assign_folds
 from hearabouts.data.sounds import Sound, shuffled
 from hearabouts.evaluation.calibration import FEWEST_CLIPS, calibrated_loss
-from hearabouts.inference.scores import WindowPool
+from hearabouts.inference.scores import Head, WindowPool
 from hearabouts.model.card import Member
 from hearabouts.model.graphs import add_head
 from hearabouts.networks.network import NormalisedNetwork
 from hearabouts.training.experiment import Experiment
 from hearabouts.training.fitted import FittedMember, HeldOut
 from hearabouts.training.probe.cache import EmbeddingCache, View
-from hearabouts.training.probe.ridge import Head, Ridge
+from hearabouts.training.probe.ridge import Ridge
 from hearabouts.training.probe.rows import ProbeRows
 from hearabouts.training.torch_inference import ClipOutputs
 from hearabouts.training.unsure import balanced_sample
@@ -90,11 +90,19 @@ def out_of_fold_clips(experiment: Experiment, train: Sequence[Sound]) -> HeldOut
 
 
 def fit_probe(
-    experiment: Experiment, cache: EmbeddingCache, train: Sequence[Sound], views: int, out_of_fold: HeldOut
+    experiment: Experiment,
+    cache: EmbeddingCache,
+    train: Sequence[Sound],
+    views: int,
+    out_of_fold: HeldOut,
+    penalties: Sequence[float] = (),
 ) -> tuple[LinearProbe, np.ndarray]:
-    """The probe, and its (clips, classes) logits for the `out_of_fold` clips."""
+    """The probe, and its (clips, classes) logits for the `out_of_fold` clips.
+
+    `penalties` replace those of the recipe.
+    """
     rows = ProbeRows(experiment, cache, train, views, out_of_fold)
-    ridge, penalties = Ridge(rows.__iter__), cache.encoder.plan.recipe.penalties
+    ridge, penalties = Ridge(rows.__iter__), penalties or cache.encoder.plan.recipe.penalties
     penalty, logits = sorted(penalties)[len(penalties) // 2], np.zeros((0, len(experiment.classes)))
     if out_of_fold.sounds and out_of_fold.folds:
         by_window = ridge.out_of_fold(sorted(set(out_of_fold.folds.values())), penalties)

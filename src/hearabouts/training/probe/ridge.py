@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hearabouts.inference.scores import Head
 from hearabouts.training.pca import feature_scale
 
 _LOGIT_SCALE = 12.0  # brings outputs near 0 and 1 to the range of logits; calibration refines it
@@ -21,15 +22,6 @@ class Rows(NamedTuple):
     weights: np.ndarray  # (rows,)
     folds: np.ndarray  # (rows,); a row of the fold -1 is never left out
     scored: np.ndarray  # (rows,), true where out-of-fold logits are wanted
-
-
-class Head(NamedTuple):
-    centre: np.ndarray  # (size,)
-    weight: np.ndarray  # (classes, size)
-    bias: np.ndarray  # (classes,)
-
-    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
-        return np.einsum("nd,cd->nc", embeddings - self.centre, self.weight) + self.bias
 
 
 class _Block(NamedTuple):

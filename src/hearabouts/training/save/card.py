@@ -2,6 +2,7 @@
 
 import csv
 import platform
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from hearabouts.data import spans
+from hearabouts.data.sounds import Sound
 from hearabouts.evaluation.seen import record_seen
 from hearabouts.model.card import Card, ClipCounts, Seen, TrainingRecord
 from hearabouts.model.folder import EPOCHS, write_card
@@ -21,10 +24,12 @@ from hearabouts.training.testing import Tested, model_caveats
 from hearabouts.version import __version__
 
 
-def save(request: Request, prepared: Prepared, fitted: FittedEnsemble, identity: str, folder: Path) -> Card:
-    """Write a model that can be opened. Its results are added once it has been tested."""
+def save(
+    request: Request, prepared: Prepared, fitted: FittedEnsemble, learnt: Sequence[Sound], identity: str, folder: Path
+) -> Card:
+    """Write a model that can be opened. `learnt` is what it was fitted on. Results are added after the test."""
     experiment, split, teacher = prepared.experiment, prepared.split, request.teacher
-    members, export_gap = write_members(fitted, prepared.learnt or experiment.unlabelled, folder)
+    members, export_gap = write_members(fitted, learnt or experiment.unlabelled, folder)
     if fitted.epochs:
         _write_epochs(fitted.epochs, folder / EPOCHS)
     training = TrainingRecord(
@@ -36,6 +41,7 @@ def save(request: Request, prepared: Prepared, fitted: FittedEnsemble, identity:
         refit=request.refit,
         calibrated=request.recipe.calibrate and fitted.held_out.is_enough,
         export_gap=export_gap,
+        background_s=_background_seconds(prepared),
         teacher=teacher.path.name if teacher else None,
         teacher_starts=teacher.card.starts if teacher else [],
     )
@@ -48,6 +54,8 @@ def save(request: Request, prepared: Prepared, fitted: FittedEnsemble, identity:
         [replace(fitted.ensemble, members=members)],
         training,
         sample_rate=request.recipe.sample_rate,
+        is_detector=experiment.is_detector,
+        detection=fitted.detection,
         caveats=[caveat.text for caveat in model_caveats(request, [member.plan for member in fitted.members])],
         devices=sorted({sound.clip.device for sound in prepared.learnt} - {""}),
         recipe=recipe_as_run.portable(),
@@ -65,11 +73,20 @@ def add_results(card: Card, tested: Tested, folder: Path) -> None:
     write_card(replace(card, training=training), folder)
 
 
+def _background_seconds(prepared: Prepared) -> float | None:
+    if prepared.detector is None:
+        return None
+    by_recording = defaultdict(list)
+    for window in prepared.detector.final_material.background:
+        source = window.sources[0]
+        by_recording[source.recording].append((source.start_s, source.start_s + window.seconds))
+    return round(sum(map(spans.seconds, by_recording.values())), 1)
+
+
 def _seen_in_run(request: Request, prepared: Prepared) -> Seen:
-    learnt = [*prepared.learnt, *prepared.experiment.unlabelled]
     if request.recipe.select_on == "test" and not request.refit:
-        return record_seen(learnt, selected_on_test=prepared.split.test)
-    return record_seen([*learnt, *prepared.split.validation])
+        return record_seen(prepared.seen, selected_on_test=prepared.split.test)
+    return record_seen([*prepared.seen, *prepared.split.validation])
 
 
 def _write_epochs(rows: Sequence[Mapping[str, Any]], path: Path) -> None:

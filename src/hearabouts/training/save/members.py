@@ -50,6 +50,10 @@ def write_members(fitted: FittedEnsemble, train: Sequence[Sound], folder: Path) 
         if entry.reference:
             parts = asdict(fitted.references[entry.name])
             save_tensors({name: torch.from_numpy(part) for name, part in parts.items()}, folder / entry.reference)
+        if fitted.presence and fitted.presence.member == entry.name:
+            entry = replace(entry, presence=f"{entry.name}.presence.safetensors")
+            parts = fitted.presence.head._asdict()
+            save_tensors({name: torch.tensor(part).float() for name, part in parts.items()}, folder / entry.presence)
         # Without a named front end, nothing could keep the spectrum in float32.
         if entry.front and (experiment.recipe.faster_forms or member.plan.recipe.precision == "int8"):
             trial = PrecisionTrial(experiment, member, entry, model.SerializeToString(), check_clips, held_out_logits)
