@@ -32,7 +32,8 @@ def as_prediction(path: Path) -> Omission | None:
 
 def looks_predicted(path: Path, dataset: Dataset) -> bool:
     """Whether the name or the columns of the file that gave a data set say that a model wrote it."""
-    return as_prediction(path) is not None or bool(like_birdnets(dataset))
+    has_our_columns = any(map(_has_our_columns, dataset.columns))
+    return as_prediction(path) is not None or has_our_columns or bool(like_birdnets(dataset))
 
 
 def guesses(path: Path | str) -> str:
@@ -51,8 +52,18 @@ def like_birdnets(dataset: Dataset) -> list[str]:
 
 
 def _has_birdnets_columns(use: ColumnUse) -> bool:
-    keys = set(map(heading_key, (*use.headings.values(), *use.unused)))
+    keys = _heading_keys(use)
     return "confidence" in keys and not keys.isdisjoint({"commonname", "speciescode"})
+
+
+def _has_our_columns(use: ColumnUse) -> bool:
+    """Those of `predict` and `detect`, in a CSV or a selection table."""
+    keys = _heading_keys(use)
+    return "leveldbfs" in keys and not keys.isdisjoint({"score", "confidence"})
+
+
+def _heading_keys(use: ColumnUse) -> set[str]:
+    return set(map(heading_key, (*use.headings.values(), *use.unused)))
 
 
 def indexed_labels(index: Path) -> dict[Path, str] | None:
