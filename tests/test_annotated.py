@@ -150,6 +150,15 @@ def test_an_empty_label_file_among_scenes_or_class_folders_annotates_nothing(tmp
     assert "it is empty" in " ".join(read_dataset(scenes).notes)
 
 
+@pytest.mark.parametrize(("heading", "expected"), [("event_label", ["a", "b"]), ("label", ["a"])])
+def test_a_bare_row_says_that_there_are_no_events_only_in_dcases_lists(tmp_path, heading, expected):
+    recordings(tmp_path, "a.wav", "b.wav", seconds=10)
+    rows = [("filename", "onset", "offset", heading), ("a.wav", 1, 2, "dog"), ("b.wav", "", "", "")]
+    table = write_table(tmp_path / "t.csv", rows)
+    assert list(annotated(table)) == expected
+    assert len(read_dataset(table).omissions) == 2 - len(expected)
+
+
 def test_a_models_answers_are_no_annotation(tmp_path):
     recordings(tmp_path, "a.wav", seconds=10)
     rows = [("a.wav", 0, 2, "dog", "ok", 0.9), ("a.wav", 2, 10, "", "background", "")]

@@ -101,7 +101,7 @@ def test_odd_items_are_passed_over_and_each_is_named(tmp_path):
         ("table", "other.csv"),
     ]
     assert {path.name for path in read_dataset(tmp_path).label_files} == files.keys() - {"h.w4v"}
-    assert all(name in notes(tmp_path) for name in files)
+    assert {name for name in files if name not in notes(tmp_path)} == {"b.txt", "c.txt"}  # they say: no events
 
 
 def test_a_table_passes_over_points_rows_without_an_event_and_compressed_recordings(tmp_path):

@@ -12,6 +12,7 @@ import hearabouts
 from hearabouts.cli import options
 from hearabouts.cli.inputs import files_read
 from hearabouts.cli.options import PATH
+from hearabouts.cli.predict import detect
 from hearabouts.progress import log
 
 if TYPE_CHECKING:
@@ -65,17 +66,24 @@ class _Outputs(NamedTuple):
 @click.command()
 @options.model
 @options.data
+@click.option("--events", is_flag=True, help="Lead with event metrics. DATA must be annotated with events.")
+@click.option(
+    "--iou", type=float, metavar="X", help="The intersection over union that a detection needs: 0.3 in DCASE."
+)
 @click.option("--test-fold", metavar="K", help="Score only this fold.")
 @click.option("--keep-seen-groups", is_flag=True, help="Also score new clips from groups that the model trained on.")
 @_output_options
 def evaluate(model: Path, precision: str, engine: str | None, **arguments: Any) -> None:
-    """Measure MODEL on the clips of DATA that it has never seen."""
+    """Measure MODEL on the clips and events of DATA that it has never seen."""
     outputs = _Outputs.take_from(arguments)
     outputs.check(files_read(arguments["data"], arguments["columns"]), model)
     loaded = hearabouts.load(model, precision, engine)
     evaluation = hearabouts.evaluate(loaded, **arguments)
     outputs.write(evaluation, loaded)
     sys.exit(1 if evaluation.unreadable else 0)
+
+
+evaluate.params += [option for option in detect.params if option.name in ("only", "threshold")]
 
 
 @click.command()

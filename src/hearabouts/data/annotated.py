@@ -13,6 +13,7 @@ from hearabouts.data.clips import Clip, Dataset, Part
 from hearabouts.data.spans import Span
 
 _MOST_COVERED = 0.5  # of a source's audio; labels that cover more are scenes
+_WHOLE = (0.0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,17 @@ def annotated_recordings(dataset: Dataset) -> list[AnnotatedRecording]:
         if own and all(clip.span and clip.source in partial for clip in others):
             recordings.append(_recording(own, others, seconds[key]))
     return recordings
+
+
+def unlabelled_background(background: Iterable[Clip], clips: Iterable[Clip]) -> list[Clip]:
+    """Those of the background clips that no labelled clip overlaps."""
+    labelled = _by_recording(clip for clip in clips if clip.labels)
+    return [
+        clip
+        for key, own in _by_recording(background).items()
+        for clip in own
+        if not spans.shared([clip.span or _WHOLE], (other.span or _WHOLE for other in labelled.get(key, ())))
+    ]
 
 
 def _by_recording(clips: Iterable[Clip]) -> dict[str, list[Clip]]:

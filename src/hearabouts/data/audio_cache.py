@@ -140,6 +140,16 @@ def _decode(path: Path, name: str, wanted: dict[Path, Clip], rate: int) -> dict[
         return {files[index]: writer.close(identities, recording_s, notes) for index, writer in writers.items()}
 
 
+def channel_of(clip: Clip, block: Block) -> Block:
+    """The channel that the clip names, or else all."""
+    (samples, rate), channel = block, clip.channel
+    if channel is None:
+        return block
+    if channel > samples.shape[1]:
+        raise AudioError(f"{clip}: there is no channel {channel}, as the file has {samples.shape[1]}")
+    return samples[:, channel - 1 : channel], rate
+
+
 class _ClipWriter:
     """Takes one clip's blocks. It keeps no file open, since thousands of clips may overlap."""
 
@@ -157,7 +167,7 @@ class _ClipWriter:
         if block is None:
             chunks, self._segmenter = self._segmenter.finish(), None
         else:
-            block = self._own_channel(block)
+            block = channel_of(self._clip, block)
             self._meter.add(block)
             if self._own_hash:
                 self._own_hash.add(block)
@@ -184,14 +194,6 @@ class _ClipWriter:
         text = json.dumps(header).encode()
         self._append(text + len(text).to_bytes(_LENGTH_BYTES, "little"))
         return header
-
-    def _own_channel(self, block: Block) -> Block:
-        (samples, rate), channel = block, self._clip.channel
-        if channel is None:
-            return block
-        if channel > samples.shape[1]:
-            raise AudioError(f"{self._clip}: there is no channel {channel}, as the file has {samples.shape[1]}")
-        return samples[:, channel - 1 : channel], rate
 
     def _write(self, chunk: Chunk) -> None:
         samples = np.ascontiguousarray(trim_silence(chunk.samples))

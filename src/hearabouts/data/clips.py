@@ -83,7 +83,7 @@ class Dataset:
     columns: list[ColumnUse] = field(default_factory=list)
     further_sources: tuple[Path, ...] = ()
     background: list[Clip] = field(default_factory=list)  # marked as holding none of the classes; they have no labels
-    eventless: list[Clip] = field(default_factory=list)  # whole recordings whose label file is empty
+    eventless: list[Clip] = field(default_factory=list)  # whole recordings whose label file or row is empty
     partial_sources: list[Path] = field(default_factory=list)  # those that list only some of a recording's events
 
     @property

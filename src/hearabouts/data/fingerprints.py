@@ -72,6 +72,14 @@ class Coverage:
                 return True
         return False
 
+    def spans_in(self, excerpt: Excerpt) -> list[tuple[float, float]]:
+        """The covered seconds of an excerpt, counted from its own start."""
+        return [
+            (max(part.start_s, excerpt.start_s) - excerpt.start_s, min(part.end_s, excerpt.end_s) - excerpt.start_s)
+            for part in self._parts.get(excerpt.recording, [])
+            if part.start_s < excerpt.end_s and excerpt.start_s < part.end_s
+        ]
+
     def shares_recording(self, excerpts: Iterable[Excerpt]) -> bool:
         return any(excerpt.recording in self._parts for excerpt in excerpts)
 

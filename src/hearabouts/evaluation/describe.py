@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable
 
+from hearabouts.evaluation.describe_events import describe_events
 from hearabouts.model.results import Interval, LeftOut, Metrics, Results
 from hearabouts.text import counted, one_line, percent, table
 
@@ -14,7 +15,14 @@ _LEFT_OUT: dict[LeftOut, str] = {
 }
 
 
-def describe(results: Results, by_member: bool = False) -> str:
+def describe(results: Results, by_member: bool = False, events_first: bool = False) -> str:
+    parts = [_describe_clips(results, by_member)]
+    if results.events:
+        parts.insert(0 if events_first else 1, describe_events(results.events))
+    return "\n\n".join(parts)
+
+
+def _describe_clips(results: Results, by_member: bool) -> str:
     parts = [metrics_table("class", results.by_class.items())]
     if results.by_device:
         parts.append(metrics_table("device", device_rows(results)))

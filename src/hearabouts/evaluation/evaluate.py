@@ -1,24 +1,30 @@
 """Measuring a model with its own engine, on clips that it has never seen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
+from hearabouts.data.annotated import AnnotatedRecording, annotated_recordings, unlabelled_background
 from hearabouts.data.audio_cache import decode_clips
-from hearabouts.data.clips import Classes, Clip
+from hearabouts.data.clips import Classes, Clip, Dataset, labels_of
 from hearabouts.data.formats.layouts import Columns, read_dataset
 from hearabouts.data.problems import audio_problems
 from hearabouts.data.sounds import Sound
 from hearabouts.data.splits import NOTABLE_FRACTION, Caveat, SplitMethod, describe_grouping, own_test_clips
 from hearabouts.errors import HearaboutsError, some
+from hearabouts.evaluation.event_task import EventTask
+from hearabouts.evaluation.events import NothingToCountError, evaluate_events
 from hearabouts.evaluation.results import Evaluation, ScoredClips, measure
 from hearabouts.evaluation.seen import SeenIndex
 from hearabouts.inference.model import Model, as_model
 from hearabouts.inference.recording import Recording
+from hearabouts.inference.thresholds import Labels, Thresholds
 from hearabouts.model.results import LeftOut
 from hearabouts.progress import Progress, log
 from hearabouts.storage import PathLike
+from hearabouts.text import label_key
 
 SELECTED_ON_TEST = Caveat(
     "The model was selected on these test clips, as in the paper, so the results are optimistic.", optimistic=True
@@ -33,20 +39,118 @@ def evaluate(
     test_fold: int | str | None = None,
     keep_seen_groups: bool = False,
     columns: Columns = (),
+    events: bool = False,
+    only: Labels = (),
+    threshold: Thresholds = None,
+    iou: float | None = None,
 ) -> Evaluation:
-    """Score the data's test part or `test_fold`, or else all of it, without the clips that the model has seen.
+    """Score the data's test part or `test_fold`, or else all of it, without the audio that the model has seen.
 
     Clips from a group or a recording that the model has seen are left out too, unless `keep_seen_groups` is set or
     the data has a split or folds of its own.
+
+    Recordings that are annotated with events also give event metrics. `events` insists on those, and puts them first.
+    `only` and `threshold` are as in `Model.detect`, and `iou` is the intersection over union that a detection needs.
     """
     model = as_model(model)
     dataset = read_dataset(data, columns)
+    annotated = annotated_recordings(dataset)
+    task = EventTask.of(model.card, annotated, only, threshold, iou)
+    test = _TestData.of(dataset, annotated, test_fold)
+    if not test.recordings:
+        if events:
+            raise HearaboutsError(_why_no_events(dataset, annotated))
+        if only or threshold or iou:
+            log.warning("--only, --threshold and --iou have no effect, as no test recording is annotated with events.")
+    evaluation = _evaluate_clips(model, dataset, test, keep_seen_groups)
+    if not test.recordings:
+        return evaluation
+    try:
+        detections = evaluate_events(
+            model,
+            test.recordings,
+            task,
+            keep_seen_groups=keep_seen_groups or test.has_own_split,
+            ignored={event for own in test.recordings for event in own.events}.difference(test.clips),
+        )
+    except NothingToCountError as error:
+        if events:
+            raise
+        return structs.replace(evaluation, caveats=[*evaluation.caveats, f"There are no event metrics. {error}"])
+    with_clips = {clip.path for clip in test.clips}  # their errors have been reported
+    unreadable = [error for path, error in detections.unreadable.items() if path not in with_clips]
+    for error_text in unreadable:
+        log.warning("%s", error_text)
+    return structs.replace(evaluation.with_events(detections, events), unreadable=[*evaluation.unreadable, *unreadable])
+
+
+@dataclass(frozen=True)
+class _TestData:
+    """The part of a data set that is evaluated."""
+
+    clips: list[Clip]
+    background: list[Clip]
+    recordings: list[AnnotatedRecording]
+    method: SplitMethod
+    has_own_split: bool
+
+    @classmethod
+    def of(cls, dataset: Dataset, annotated: Sequence[AnnotatedRecording], test_fold: int | str | None) -> "_TestData":
+        if not own_test_clips(dataset, test_fold):
+            return cls(dataset.clips, dataset.background, list(annotated), _UNSEEN, dataset.has_folds)
+        own_test = own_test_clips(
+            replace(dataset, clips=[*dataset.all_clips, *(own.clip() for own in annotated)]), test_fold
+        )
+        assert own_test
+        chosen, method = own_test
+        return cls(
+            [clip for clip in dataset.clips if clip in chosen],
+            [clip for clip in dataset.background if clip in chosen],
+            [own for own in annotated if not chosen.isdisjoint([own.clip(), *own.events])],
+            method,
+            has_own_split=True,
+        )
+
+
+def _why_no_events(dataset: Dataset, annotated: Sequence[AnnotatedRecording]) -> str:
+    if annotated:
+        return f"None of the recordings that are annotated with events is among the test clips of {dataset.name}."
+    return (
+        f"{dataset.name} is not annotated with events. That takes a start and an end for every event in a recording, "
+        "and labels that cover at most half of the audio. Reviews and a model's answers list only some events. "
+        "To measure its clips, leave out --events."
+    )
+
+
+def _clips_for(model: Model, test: _TestData) -> list[Clip]:
+    """The test clips, as this model can be asked about them."""
+    annotated = {event for own in test.recordings for event in own.events}
+    known = set(map(label_key, model.labels))
+    clips = []
+    for clip in test.clips:
+        # A single-label model is asked for a segment's own label, whatever other segments cover it.
+        labels = clip.labels if model.multi_label else clip.own_labels
+        if clip not in annotated:
+            clips.append(clip if labels == clip.labels else replace(clip, labels=labels, overlapping=()))
+        elif own := [label for label in clip.own_labels if label_key(label) in known]:
+            # People annotate more than a model knows, and the event metrics name those labels.
+            if model.multi_label:
+                clips.append(replace(clip, labels=tuple(label for label in labels if label_key(label) in known)))
+            else:
+                clips += (replace(clip, labels=(label,), overlapping=()) for label in own)
+    if not clips:
+        raise HearaboutsError(
+            f"The model has none of the labels {some(labels_of(test.clips), 12)}. It knows {some(model.labels, 12)}."
+        )
     if not model.multi_label:
-        dataset = replace(dataset, clips=[_with_own_labels(clip) for clip in dataset.clips])
-    own_test = own_test_clips(dataset, test_fold)
-    test_clips, method = own_test or (set(dataset.clips), _UNSEEN)
-    has_own_split = bool(own_test) or dataset.has_folds
-    clips = [clip for clip in dataset.clips if clip in test_clips]
+        return clips
+    # The background of annotated recordings is measured by the event metrics.
+    scanned = {own.path for own in test.recordings}
+    return [*clips, *(clip for clip in unlabelled_background(test.background, test.clips) if clip.path not in scanned)]
+
+
+def _evaluate_clips(model: Model, dataset: Dataset, test: _TestData, keep_seen_groups: bool) -> Evaluation:
+    clips, has_own_split = _clips_for(model, test), test.has_own_split
     _check_labels(model, clips)
     model.open()  # a damaged model should fail before the decoding, which takes long
     decoded = decode_clips(clips, model.sample_rate)
@@ -77,9 +181,13 @@ def evaluate(
     scored = score(model, sounds)
     if lacking := [model.labels[column] for column in np.flatnonzero(~scored.truth.any(0))]:
         caveats.append(Caveat(f"Not measured, for lack of clips: {some(lacking, 10)}."))
+    if model.multi_label and scored.truth.all():
+        caveats.append(Caveat("No clip is without the model's labels, so the mean average precision says nothing."))
+    if test.background and not model.multi_label and not test.recordings:
+        caveats.append(Caveat("The background is not scored, as the model gives every clip a class."))
     return measure(
         scored,
-        method,
+        test.method,
         caveats,
         trained_devices=model.card.devices,
         left_out=left_out,
@@ -100,13 +208,6 @@ def score(model: Model, sounds: Sequence[Sound]) -> ScoredClips:
                 members[name][row] = list(values.values())
             progress.advance()
     return ScoredClips(_classes_of(model), sounds, scores, members)
-
-
-def _with_own_labels(clip: Clip) -> Clip:
-    """A single-label model is asked for a segment's own label, whatever other segments cover it."""
-    if not clip.overlapping:
-        return clip
-    return replace(clip, labels=tuple(label for label in clip.labels if label not in clip.overlapping), overlapping=())
 
 
 def _classes_of(model: Model) -> Classes:

@@ -50,6 +50,37 @@ def precision_interval(
     return _korn_graubard(min(1.0, mean_precision(np.ones(len(truth)))), variance, count, float(truth.sum()))
 
 
+def ratio_interval(parts: np.ndarray, wholes: np.ndarray) -> Interval | None:
+    """For the fraction of some outcomes that are right, from each group's counts of both. None without outcomes."""
+    count = int(wholes.sum())
+    if not count:
+        return None
+    fraction = float(parts.sum() / count)
+    inflation = _inflation(parts, wholes, count * fraction * (1 - fraction))
+    return _wilson(fraction, max(_effective_count(wholes / count), count / inflation))
+
+
+def rate_interval(counts: np.ndarray, hours: np.ndarray) -> Interval:
+    """For a count per hour, from each group's count and hours: Poisson's score interval, widened for clustering."""
+    inflation = _inflation(counts, hours, float(counts.sum()))
+    count = counts.sum() / inflation
+    centre, margin = count + _Z**2 / 2, _Z * math.sqrt(count + _Z**2 / 4)
+    low = centre - margin if count else 0.0
+    return float(low * inflation / hours.sum()), float((centre + margin) * inflation / hours.sum())
+
+
+def _inflation(counts: np.ndarray, sizes: np.ndarray, independent_variance: float) -> float:
+    """How many times the variance of a sum of counts exceeds that of independent outcomes, and at least 1.
+
+    As in `_korn_graubard`, it is raised further because it is estimated from few groups.
+    """
+    counts, sizes = counts[sizes > 0], sizes[sizes > 0]
+    weights = sizes / sizes.sum()
+    variance = _variance_of_mean(counts / sizes, weights, np.arange(len(sizes))) * float(sizes.sum()) ** 2
+    design_effect = max(1.0, variance / independent_variance) if independent_variance else 1.0
+    return design_effect * (_t_for(_effective_count(weights)) / _Z) ** 2
+
+
 @lru_cache(maxsize=1024)
 def t_quantile(degrees_of_freedom: float) -> float:
     """The 97.5 % quantile of Student's t, which numpy lacks.
@@ -72,6 +103,10 @@ def _korn_graubard(fraction: float, variance: float, groups: float, clips: float
     if variance > 1e-12:
         independent_clips = min(clips, fraction * (1 - fraction) / variance)
         size = max(groups, independent_clips * (_Z / _t_for(groups)) ** 2)
+    return _wilson(fraction, size)
+
+
+def _wilson(fraction: float, size: float) -> Interval:
     centre = fraction + _Z**2 / (2 * size)
     margin = _Z * math.sqrt(fraction * (1 - fraction) / size + _Z**2 / (4 * size**2))
     scale = 1 + _Z**2 / size

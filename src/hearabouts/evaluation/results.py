@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from hearabouts.data.clips import Classes
 from hearabouts.data.groups import group_numbers
@@ -16,6 +16,7 @@ from hearabouts.data.sounds import Sound
 from hearabouts.data.splits import Caveat, SplitMethod
 from hearabouts.destinations.results import writing_result
 from hearabouts.evaluation.describe import describe
+from hearabouts.evaluation.events import EventEvaluation
 from hearabouts.evaluation.metrics import class_metrics, compute_metrics, with_precision_interval
 from hearabouts.model.results import LeftOut, Metrics, Results
 from hearabouts.storage import PathLike, as_path, open_text
@@ -51,6 +52,11 @@ class Evaluation(Results, frozen=True, kw_only=True):
     scored: ScoredClips
     unreadable: list[str]
     inputs: Sequence[Path]  # the data and the model, which no output may replace
+    detections: EventEvaluation | None = None  # what `events` comes from
+    events_first: bool = False  # in the text and the report
+
+    def with_events(self, detections: EventEvaluation, first: bool = False) -> "Evaluation":
+        return replace(self, events=detections.results, detections=detections, events_first=first)
 
     def results(self) -> Results:
         """What a model's card stores. It holds no path."""
@@ -65,7 +71,7 @@ class Evaluation(Results, frozen=True, kw_only=True):
         return plain
 
     def describe(self, by_member: bool = False) -> str:
-        return describe(self, by_member)
+        return describe(self, by_member, self.events_first)
 
     def __str__(self) -> str:
         return self.describe()

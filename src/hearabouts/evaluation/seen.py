@@ -1,7 +1,7 @@
 """Recording which audio and which groups a model has seen, and recognising them later."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from hearabouts.data.clips import Clip
 from hearabouts.data.fingerprints import FINGERPRINT_DIGITS, Coverage, Excerpt
 from hearabouts.data.fingerprints_format1 import Format1Prints, format1_prints
 from hearabouts.data.sounds import Sound, coverage_of
+from hearabouts.data.spans import Span
 from hearabouts.errors import AudioError, some
 from hearabouts.machine import cpu_count, map_ahead
 from hearabouts.model.card import Seen
@@ -28,7 +29,7 @@ def record_seen(sounds: Sequence[Sound], selected_on_test: Sequence[Sound] = ())
 
 
 class SeenIndex:
-    """Tells which sounds a model has met. Each method keeps the order of the sounds that it is given."""
+    """Tells which sounds a model has met. Lists of sounds keep their order."""
 
     def __init__(self, seen: Seen) -> None:
         self._seen = seen
@@ -47,37 +48,40 @@ class SeenIndex:
         return self._outside(Coverage.parse(self._seen.selected_on_test), sounds)
 
     def unrelated(self, sounds: Sequence[Sound]) -> list[Sound]:
-        """Those from no group and no recording that the model has seen.
+        """Those from no group and no recording that the model has seen."""
+        self._read_format_1(sound.clip for sound in sounds)
+        return [sound for sound in sounds if not self.is_related(sound.clip, sound.excerpts)]
 
-        A recorder's day counts as a group even if these clips alone have too few days to be grouped by.
-        """
-        self._read_format_1(sounds)
+    def is_related(self, clip: Clip, excerpts: Iterable[Excerpt]) -> bool:
+        """A recorder's day counts as a group even if the clip's data alone has too few days to be grouped by."""
+        self._read_format_1([clip])
+        names = {*_name_digests(clip.group, clip.day), self._format_1.get(clip, _NO_PRINTS).file}
+        return not self._groups.isdisjoint(names) or self._clips.shares_recording(self._excerpts(clip, excerpts))
 
-        def is_related(sound: Sound) -> bool:
-            names = {*_name_digests(sound.clip.group, sound.clip.day), self._format_1.get(sound.clip, _NO_PRINTS).file}
-            return not self._groups.isdisjoint(names) or self._clips.shares_recording(self._excerpts(sound))
-
-        return [sound for sound in sounds if not is_related(sound)]
+    def seen_spans(self, whole: Clip, identities: Iterable[Excerpt]) -> list[Span]:
+        """The seconds of a whole recording that the model learnt from."""
+        self._read_format_1([whole])
+        return [span for excerpt in self._excerpts(whole, identities) for span in self._clips.spans_in(excerpt)]
 
     def _outside(self, coverage: Coverage, sounds: Sequence[Sound]) -> list[Sound]:
-        self._read_format_1(sounds)
-        return [sound for sound in sounds if not coverage.overlaps(self._excerpts(sound))]
+        self._read_format_1(sound.clip for sound in sounds)
+        return [sound for sound in sounds if not coverage.overlaps(self._excerpts(sound.clip, sound.excerpts))]
 
-    def _excerpts(self, sound: Sound) -> list[Excerpt]:
-        return [*sound.excerpts, *self._format_1.get(sound.clip, _NO_PRINTS).excerpts]
+    def _excerpts(self, clip: Clip, own: Iterable[Excerpt]) -> list[Excerpt]:
+        return [*own, *self._format_1.get(clip, _NO_PRINTS).excerpts]
 
-    def _read_format_1(self, sounds: Sequence[Sound]) -> None:
+    def _read_format_1(self, clips: Iterable[Clip]) -> None:
         """Compute the older fingerprints that are lacking. They need the recordings themselves."""
         if not self._seen.format_1:
             return
         by_file: dict[Path, list[Clip]] = defaultdict(list)
-        for clip in dict.fromkeys(sound.clip for sound in sounds if sound.clip not in self._format_1):
+        for clip in dict.fromkeys(clip for clip in clips if clip not in self._format_1):
             by_file[clip.path].append(clip)
         unreadable = []
         with ThreadPoolExecutor(cpu_count()) as pool, Progress("Recognising clips", len(by_file)) as progress:
             found = map_ahead(pool, _prints_if_readable, by_file.values(), 4 * cpu_count())
-            for (path, clips), prints in zip(by_file.items(), found, strict=True):
-                self._format_1 |= prints or dict.fromkeys(clips, _NO_PRINTS)
+            for (path, own), prints in zip(by_file.items(), found, strict=True):
+                self._format_1 |= prints or dict.fromkeys(own, _NO_PRINTS)
                 if not prints:
                     unreadable.append(path)
                 progress.advance()

@@ -9,6 +9,7 @@ from hearabouts.schema import to_plain
 
 Interval = tuple[float, float]
 LeftOut = Literal["seen", "seen_group", "silent", "unreadable"]
+EventUnit = Literal["group", "recording", "block"]
 
 
 class Metrics(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -39,6 +40,37 @@ class Metrics(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return to_plain(self)
 
 
+class EventMetrics(Struct, frozen=True, kw_only=True):
+    """A fraction of nothing is None, as is the precision of a class that was never detected."""
+
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    false_per_hour: float
+    found: int
+    missed: int
+    false: int
+    precision_interval: Interval | None
+    recall_interval: Interval | None
+    f1_interval: Interval | None
+    false_per_hour_interval: Interval
+
+
+class EventResults(EventMetrics, frozen=True, kw_only=True):
+    """The metrics of all classes' events together, their breakdown, and all that must stand beside them."""
+
+    by_class: dict[str, EventMetrics]
+    thresholds: dict[str, float]
+    iou: float | None  # the least intersection over union, where that was the rule
+    hours: float  # that were counted
+    recordings: int
+    unit: EventUnit  # what the intervals take as independent
+    units: int
+    left_out_hours: dict[LeftOut, float]
+    optimistic: bool
+    caveats: list[str]
+
+
 class Results(Metrics, frozen=True, kw_only=True):
     """The ensemble's metrics, their breakdowns, and all that must stand beside them."""
 
@@ -53,3 +85,4 @@ class Results(Metrics, frozen=True, kw_only=True):
     left_out: dict[LeftOut, int]
     folds: dict[str, Metrics] = {}  # from `crossval`
     epochs: dict[str, int | None] = {}  # the checkpoint of each member, in a card; None for a frozen member
+    events: EventResults | None = None  # from recordings that are annotated with events

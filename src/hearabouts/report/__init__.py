@@ -10,6 +10,7 @@ from hearabouts.evaluation.results import Evaluation
 from hearabouts.inference.model import Model
 from hearabouts.report import findings
 from hearabouts.report.curves import training_curves
+from hearabouts.report.events import event_findings
 from hearabouts.report.media import spectrogram_and_audio
 from hearabouts.storage import PathLike, as_path, open_text
 from hearabouts.text import kilohertz, one_line, percent
@@ -53,5 +54,6 @@ def _render(evaluation: Evaluation, model: Model | None) -> str:
         calibration=findings.calibration(scored),
         curves=training_curves(model) if model else [],
         mistakes=findings.mistakes(scored),
+        events=evaluation.detections and event_findings(evaluation.detections, scored.sounds[0].sample_rate),
         suspect_score=findings.SUSPECT_SCORE,
     )

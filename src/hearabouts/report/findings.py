@@ -121,12 +121,17 @@ def mistakes(scored: ScoredClips) -> Mistakes:
     )
 
 
+def shown_name(name: str) -> str:
+    """The report gets shared, so it holds no absolute path."""
+    written = PureWindowsPath(name)  # it splits at either kind of slash
+    return written.name if written.anchor else name
+
+
 def _example(scored: ScoredClips, row: int) -> Example:
     sound, labels = scored.sounds[row], scored.classes.labels
-    written = PureWindowsPath(sound.clip.name)  # it splits at either kind of slash
     return Example(
         sound=sound,
-        name=written.name if written.anchor else sound.clip.name,  # the report gets shared, so no absolute path
+        name=shown_name(sound.clip.name),
         predicted=labels[scored.scores[row].argmax()],
         score=float(scored.scores[row].max()),
         members={name: labels[scores[row].argmax()] for name, scores in scored.members.items()},

@@ -25,6 +25,7 @@ from hearabouts.data.formats.public import (
     urbansound8k,
 )
 from hearabouts.data.formats.reviews import is_review
+from hearabouts.data.formats.rows import no_label
 from hearabouts.data.formats.sheets import WORKBOOKS
 from hearabouts.data.formats.source import Source
 from hearabouts.data.formats.tables import read_table, scopes_around
@@ -103,14 +104,14 @@ def _check_has_clips(dataset: Dataset) -> None:
 
 
 def _with_eventless_used(dataset: Dataset) -> Dataset:
-    """Among recordings annotated with events, an empty label file says that there are none, and is not left out."""
+    """Among recordings annotated with events, an empty label file or row says that there are none, and so is used."""
     if not dataset.eventless:
         return dataset
     annotated = {recording.path for recording in annotated_recordings(dataset)}
     used = set()
     for clip in dataset.eventless:
         if clip.path in annotated:
-            used |= {empty_file(Path(clip.origin)), unlabelled_recording(str(clip.path))}
+            used |= {empty_file(Path(clip.origin)), no_label(clip.origin), unlabelled_recording(str(clip.path))}
     return replace(dataset, omissions=[omission for omission in dataset.omissions if omission not in used])
 
 

@@ -1,11 +1,11 @@
 """Clips from a table that names a file in each row."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hearabouts.audio.files import unsupported_reason
-from hearabouts.data.clips import Dataset, Omission
+from hearabouts.data.clips import Clip, Dataset, Omission
 from hearabouts.data.formats.cells import read_cells
 from hearabouts.data.formats.columns import ColumnChoice, Named, choose_columns
 from hearabouts.data.formats.finder import Recordings, find_files
@@ -61,7 +61,21 @@ def read_table(sheet: Sheet, named: Named, dialect: Dialect = PLAIN) -> Dataset:
         omissions=[*omissions, *file_omissions],
         columns=[choice.use_in(sheet)],
         partial_sources=[] if dialect.lists_all_events and not _is_selective(sheet, choice) else [sheet.path],
+        eventless=_eventless(table.rows, sheet, choice, dialect),
     )
+
+
+def _eventless(rows: Sequence[Row], sheet: Sheet, choice: ColumnChoice, dialect: Dialect) -> list[Clip]:
+    """DCASE's event lists give a recording without events a row that has only its name.
+
+    In other tables, such a row is as likely one that nobody has labelled yet.
+    """
+    label = choice.by_role.get("label")
+    if label is None or label.key != "eventlabel" or "start" not in choice.by_role:
+        return []
+    bare = [row for row in rows if row.file and not row.cells and not row.span]
+    files = _find_recordings(bare, sheet.path, replace(dialect, may_be_missing=lambda _: True))[0] if bare else {}
+    return [row.clip(files[row.file], (), sheet.path) for row in bare if row.file in files]
 
 
 def _is_selective(sheet: Sheet, choice: ColumnChoice) -> bool:
