@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hearabouts.errors import some
 from hearabouts.evaluation.describe import headline, member_rows, metrics_table, remarks
+from hearabouts.evaluation.describe_events import describe_events
 from hearabouts.model.card import Card
 from hearabouts.model.results import Results
 from hearabouts.progress import duration
@@ -93,6 +94,8 @@ def _notes(card: Card) -> Iterator[str]:
     if training.test is None:
         yield from card.caveats
     else:
+        if events := training.test.events:
+            yield from [*describe_events(events).splitlines(), ""]
         yield headline(training.test)
         yield from remarks(training.test)
         if training.clips.train < _FEW_CLIPS and not training.refit:

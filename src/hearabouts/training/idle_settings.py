@@ -71,6 +71,8 @@ def _idle_in_recipe(request: Request, experiment: Experiment, saves_model: bool)
             "it is for single-label data",
             in_this_run=True,
         )
+    if experiment.is_detector:
+        yield Idle(("rule", "unsure_share"), "the model is a detector", in_this_run=True)
     if not saves_model:
         yield Idle(("test_share", "unsure_share", "faster_forms"), "crossval saves no model", in_this_run=True)
 

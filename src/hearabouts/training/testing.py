@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hearabouts.data.splits import Caveat, untested_classes
 from hearabouts.errors import some
 from hearabouts.evaluation.evaluate import score
+from hearabouts.evaluation.events import NothingToCountError, evaluate_events
 from hearabouts.evaluation.results import Evaluation, ScoredClips, measure
 from hearabouts.inference.model import Model
 from hearabouts.model.results import Results
@@ -42,7 +43,9 @@ def evaluate_on_test(
     if request.refit:
         evaluation = _measure(request, prepared, chosen, chosen.score(test))
     else:
-        evaluation = _measure(request, prepared, chosen, score(Model(folder), test))
+        model = Model(folder)
+        evaluation = _measure(request, prepared, chosen, score(model, test))
+        evaluation = _with_events(evaluation, model, request, prepared)
     tested = Tested(evaluation, _for_card(evaluation, chosen))
     if each_best is None or len(each_best.members) < 2:
         return tested
@@ -55,6 +58,19 @@ def evaluate_on_test(
         return _for_card(_measure(request, prepared, fitted, fitted.score(test, logits)), fitted)
 
     return tested._replace(each_best=table(each_best), best_combination=table(chosen))
+
+
+def _with_events(evaluation: Evaluation, model: Model, request: Request, prepared: Prepared) -> Evaluation:
+    """Add the event metrics of the annotated recordings whose events were all held back."""
+    split = prepared.split
+    held_back = {sound.clip.path for sound in split.test} - {sound.clip.path for sound in split.train}
+    recordings = [own for own in request.background.annotated if own.path in held_back] if request.background else []
+    if not recordings:
+        return evaluation
+    try:
+        return evaluation.with_events(evaluate_events(model, recordings, keep_seen_groups=True), first=True)
+    except NothingToCountError:
+        return evaluation
 
 
 def model_caveats(request: Request, plans: Sequence[MemberPlan]) -> list[Caveat]:

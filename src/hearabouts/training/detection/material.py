@@ -14,9 +14,7 @@ from hearabouts.training.detection.windows import Material, training_windows
 from hearabouts.training.request import Request
 
 _NETWORK_AMOUNT = 2.5  # a network that is trained needs more mixes than a linear probe
-_CLIPS_ONLY = Caveat(
-    "These are results on single clips. For events and false alarms in whole recordings, use `evaluate --events`."
-)
+_CLIPS_ONLY = Caveat("Results on single clips say little about false alarms. Event metrics on annotated recordings do.")
 
 
 @dataclass(frozen=True)

@@ -54,15 +54,15 @@ def window_s_of(recipe: Recipe) -> float:
 
 
 def _detector_recipe(request: Request) -> Recipe:
-    """The keys that the user wrote stay as they are."""
-    changes: dict[str, Any] = {"rule": "max", "calibrate": True, "validation_share": 0.15}
+    """The keys that the user wrote stay as they are, but for those that a detector cannot work with."""
+    changes: dict[str, Any] = {"calibrate": True, "validation_share": 0.15}
     counts = Counter(label for clip in request.dataset.clips for label in clip.labels)
     if counts and median(counts.values()) < _EXAMPLES_TO_TEST:
         changes["test_share"] = 0.0
     given = {key.key for key in request.given_keys}
     members = {name: _detector_member(request, name, member) for name, member in request.recipe.members.items()}
     changes = {key: value for key, value in changes.items() if key not in given}
-    return msgspec.structs.replace(request.recipe, members=members, unsure_share=0.0, **changes)
+    return msgspec.structs.replace(request.recipe, members=members, rule="max", unsure_share=0.0, **changes)
 
 
 def _detector_member(request: Request, name: str, member: MemberRecipe) -> MemberRecipe:

@@ -16,7 +16,7 @@ from hearabouts.training.fitted import FittedEnsemble
 _HOPS_A_WINDOW = 4
 _BOUNDS = (0.01, 0.99)
 _BACKGROUND_QUANTILE = 0.99
-_POSITION = 0.45  # of a threshold between the two levels, for a class with many examples
+_POSITION = 0.5  # of a threshold between the two levels, for a class with many examples
 _UNHEARD_BACKGROUND = 0.2  # is added to that without real background, which scores higher than generated sound
 
 
