@@ -24,7 +24,7 @@ walk = [
 with tempfile.TemporaryDirectory() as folder, serving(demo / "model") as port, sync_playwright() as playwright:
     soundfile.write(Path(folder) / "synthetic-walk.wav", np.concatenate(walk), 16_000)
     page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-        viewport={"width": 1100, "height": 900}
+        viewport={"width": 1100, "height": 885}
     )
     page.goto((demo / "model.report.html").as_uri())
     page.screenshot(path=DOCS / "report.png")

@@ -182,6 +182,10 @@ def test_every_name_and_time_can_be_read_and_the_view_follows_playback(page, thr
 
 def test_the_answer_to_a_tap_is_on_the_screen_and_stays_while_playback_goes_on(page, three_minutes):
     show(page, three_minutes)
+    page.locator(".rows button").first.evaluate("row => row.scrollIntoView({block: 'end'})")
+    page.locator(".rows button").first.press("Enter")
+    row, panel = (page.locator(part).first.bounding_box() for part in (".rows button", "#result .answer"))
+    assert row["y"] + row["height"] <= panel["y"] or row["x"] + row["width"] <= panel["x"]  # it is not covered
     page.evaluate("scrollTo(0, 0)")
     for target, name in [(bars(page).nth(1), LONG_NAME), (page.locator(".rows button").nth(2), "hum")]:
         touch(target)
@@ -219,6 +223,7 @@ def test_enter_plays_the_focused_segment_and_space_pauses(page, three_minutes):
     expect(page.locator("#result .when")).to_contain_text("0:04 to 0:05")
     page.keyboard.press("End")
     expect(page.locator("#result .when")).to_contain_text("2:55 to 3:00")
+    expect(bars(page).last).to_be_in_viewport(ratio=0.9)
 
 
 def test_unsure_and_background_are_named_and_explained(page, walk):
@@ -227,7 +232,7 @@ def test_unsure_and_background_are_named_and_explained(page, walk):
             if row["label"] == "hum":
                 row |= {"status": "unsure", "score": 1.0, "unsure_because": "unfamiliar"}
             elif row["label"]:
-                row["status"] = "background"
+                row |= {"status": "background", "label": None, "score": None, "labels": []}
 
     edit_views(page, change)
     show(page, walk)

@@ -39,11 +39,20 @@ export class Answer {
     this.#drawScores(row, members);
   }
 
+  // On a phone the answer floats over the page. This scrolls `node` out from under it.
+  uncover(node) {
+    const own = this.node.getBoundingClientRect();
+    const other = node.getBoundingClientRect();
+    const isCovered = other.bottom > own.top && other.top < own.bottom && other.right > own.left;
+    if (isCovered) window.scrollBy(0, Math.ceil(other.bottom - own.top));
+  }
+
   #drawScores({ scores, status }, members) {
     this.#table.replaceChildren();
     this.#table.classList.toggle("doubtful", status !== "ok");
     if (!scores.length) return;
     const columns = members.length > 1 ? ["ensemble", ...members] : ["score"];
+    this.#table.style.setProperty("--columns", columns.length);
     this.#table.createTHead().insertRow().append(...["class", ...columns].map((name) => element("th", { scope: "col" }, name)));
     const body = this.#table.createTBody();
     for (const [label, ...values] of scores) {

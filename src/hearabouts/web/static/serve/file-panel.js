@@ -72,6 +72,8 @@ export class FilePanel {
     this.#showRow(row);
     this.player.seek(from_s, play);
     this.#reveal(from_s);
+    this.#timeline.spectrogram.reveal(from_s, row.end_s);
+    if (document.activeElement.matches(".choice")) this.#answer.uncover(document.activeElement);
   }
 
   #point(seconds) {

@@ -23,7 +23,8 @@ export function watchForFiles(onFile, onError) {
   });
 }
 
-// A browser reads a file only when it is needed. If it has gone by then, the upload fails as if the server were down.
+// A browser reads a file only when it is needed. If it has gone by then, an upload fails as if the server were down,
+// or, in Firefox, never ends.
 export async function checkReadable(file) {
   try {
     await file.slice(0, 1).arrayBuffer();

@@ -21,5 +21,5 @@ export function showModel({ name, labels, members, multi_label }) {
 
 export function showLimits({ max_bytes, max_seconds, keep_s }) {
   const limits = `Up to ${max_bytes / 1e6}\u00a0MB and ${duration(max_seconds)}.`;
-  setText($("limits"), `${limits} The server deletes its copy when you leave this page, or after ${duration(keep_s)} without use.`);
+  setText($("limits"), `${limits} The server deletes its copy when you leave, or after ${duration(keep_s)} idle.`);
 }

@@ -20,6 +20,8 @@ export class Player {
         onError,
       ),
     );
+    // If the file has gone, Chromium waits for it in silence.
+    audio.addEventListener("waiting", () => checkReadable(this.#file).catch(onError));
     // A button is clicked when Space is released, so that event has to be stopped too.
     for (const type of ["keydown", "keyup"]) {
       document.addEventListener(type, (event) => {

@@ -38,12 +38,13 @@ export class Upload {
 
   async #send(signal, onProgress) {
     const onUpload = (fraction) => signal.aborted || onProgress(`Uploading ${this.file.name}`, fraction);
+    await checkReadable(this.file);
     onUpload(0);
     try {
       const { id } = await call("v1/uploads", { method: "POST", body: formWith(this.file, this.file.name), signal, onUpload });
       this.#path = `v1/uploads/${id}`;
     } catch (error) {
-      if (!signal.aborted) await checkReadable(this.file);
+      if (!signal.aborted) await checkReadable(this.file); // it may have gone during the upload
       throw error;
     }
   }

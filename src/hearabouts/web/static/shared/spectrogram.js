@@ -67,9 +67,10 @@ export class Spectrogram {
     if (wasInView) this.reveal(seconds);
   }
 
-  reveal(seconds) {
-    const x = this.#fraction(seconds) * this.track.clientWidth;
-    if (!this.#isInView(x)) this.scroller.scrollLeft = x - 0.15 * this.scroller.clientWidth;
+  // Scrolls to `start_s`, unless all up to `end_s` is in view already.
+  reveal(start_s, end_s = start_s) {
+    const [left, right] = [start_s, end_s].map((seconds) => this.#fraction(seconds) * this.track.clientWidth);
+    if (!this.#isInView(left) || !this.#isInView(right)) this.scroller.scrollLeft = left - 0.15 * this.scroller.clientWidth;
   }
 
   secondsAt({ clientX }) {
