@@ -21,7 +21,7 @@ from hearabouts.errors import AudioError
 _MOST_BLOCKS_AHEAD = 128
 _CHECK_FOR_CTRL_C_S = 0.1
 # FFmpeg would guess at anything else, and can take headerless samples for MP3.
-_OTHER_HEADERS = (b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3", b"FORM", b".snd", b"caff")
+_OTHER_HEADERS = (b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3")
 
 _ctrl_c = threading.Event()
 
@@ -60,7 +60,8 @@ def ending_at_ctrl_c() -> Iterator[None]:
 
 def _reader_of(file: Any) -> Callable[[int], bytes]:
     """A buffered file's `read` would wait until it has all the bytes that were asked for."""
-    return file.read1 if hasattr(file, "read1") else file.read
+    read = file.read1 if hasattr(file, "read1") else file.read
+    return lambda size: b"" if getattr(file, "closed", False) else read(size)  # its owner may close it to end a stream
 
 
 def _read_pipe(name: str) -> Iterator[Block]:

@@ -11,7 +11,7 @@ _LONG_S = 60  # a recording of this length is no clip of one sound
 _MUCH_UNSURE = 1 / 3  # of the time: a scene classifier in the places that it knows stays well under this
 _BACKGROUND_HELPS = (
     "This model was trained without background, so in long recordings it misses some events and raises false alarms. "
-    "To find events, train it again with --background and some of these recordings, and use `hearabouts detect`."
+    "Training it with --background and some of these recordings would help."
 )
 
 
@@ -30,7 +30,7 @@ def on_predictions(rows: Iterable[Prediction], card: Card) -> Iterator[Predictio
             if row.status == "unsure":
                 unsure_s += row.end_s - row.start_s
             if row.end_s >= _LONG_S and unsure_s >= _MUCH_UNSURE * total_s:
-                log.warning(_BACKGROUND_HELPS)
+                log.warning("%s Then find the events with `hearabouts detect`.", _BACKGROUND_HELPS)
                 is_due = False
         yield row
 
