@@ -64,9 +64,16 @@ def test_a_table_of_background_alone_needs_other_data_and_is_grouped_by_day(tmp_
     recordings(tmp_path, "examples/dog/a.wav", "site/REC1_20240301_060000.wav")
     table = write_table(tmp_path / "t.csv", [TIMED, ("site/REC1_20240301_060000.wav", 0, 5, "(background)")])
     dataset = read_dataset([tmp_path / "examples", table])
-    assert [clip.group for clip in dataset.background] == ["REC1 2024-03-01"]
+    assert [clip.group for clip in dataset.background] == ["rec1 2024-03-01"]
     with pytest.raises(HearaboutsError, match=r"no label but \(background\)"):
         read_dataset(table)
+
+
+def test_a_table_that_names_a_recorders_day_joins_that_group(tmp_path):
+    recordings(tmp_path, "examples/dog/REC1_20240301_060000.wav", "a.wav")
+    table = write_table(tmp_path / "t.csv", [("file", "label", "group"), ("a.wav", "cat", "REC1 2024-03-01")])
+    first, second = read_dataset([tmp_path / "examples", table]).clips
+    assert first.group == second.group
 
 
 def test_a_review_is_read_without_remarks_and_annotates_nothing(tmp_path):

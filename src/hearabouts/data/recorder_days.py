@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hearabouts.audio.clock import read_stamp
 from hearabouts.data.clips import Dataset
+from hearabouts.text import label_key
 
 _FEWEST_DAYS = 3  # a class needs a group each to train, validate and test on
 
@@ -34,5 +35,6 @@ def group_by_day(dataset: Dataset, days: Mapping[Path, str]) -> Dataset:
     if 2 * len(starved) >= len(with_days):
         note = "There are too few recorders and days to split by, so time stamps give no groups."
         return dated.with_notes(note)
-    grouped = dated.with_each_clip(lambda clip: replace(clip, group=clip.group or clip.day))
+    # Written as a table's groups are read, so that a table can name the same day.
+    grouped = dated.with_each_clip(lambda clip: replace(clip, group=clip.group or label_key(clip.day)))
     return grouped.with_notes("Clips from one recorder on one day are a group.")
