@@ -30,6 +30,16 @@ def tagger(library, tmp_path_factory):
         return hearabouts.load(hearabouts.download("tagger", tmp_path_factory.mktemp("downloads")))
 
 
+def test_per_clip_for_unlabelled_audio_says_that_there_are_no_test_clips(tagger, recipe, tmp_path, run):
+    for take in range(4):
+        write(tmp_path / "audio" / f"{take}.wav", sound("hum", seed=take))
+    (tmp_path / "clips.csv").write_text("mine")
+    settings = [f"--set={each}" for each in (*ONE_MEMBER, "epochs=1", "teacher_views=1")]
+    command = ["train", tmp_path / "audio", "--teacher", tagger.path, "--recipe", recipe, *settings]
+    status, _, err = run(*command, "-o", tmp_path / "m", "--per-clip", tmp_path / "clips.csv", "--overwrite")
+    assert status == 0 and "--per-clip has no effect without test clips" in err
+
+
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     """A local server that has no file yet, for a machine that has no weights."""

@@ -14,6 +14,7 @@ from hearabouts.model.card import Card, Ensemble, Member, Rule
 from hearabouts.model.graphs import OPSET, float_tensor, keep_part
 from hearabouts.onnx_export.builder import Builder
 from hearabouts.onnx_export.windows import Windows, dynamic_windows, static_windows, trimmed
+from hearabouts.schema import to_plain
 from hearabouts.version import __version__
 
 _LOWEST_LOGIT = -1e4
@@ -48,6 +49,8 @@ def assemble(card: Card, read_graph: Callable[[Member], bytes], size: int | None
         producer_version=__version__,
     )
     facts = {"labels": card.labels, "multi_label": card.multi_label, "sample_rate": card.sample_rate}
+    if card.is_detector:
+        facts["detection"] = to_plain(card.search)
     helper.set_model_props(whole, {key: json.dumps(value) for key, value in facts.items()})
     return whole
 

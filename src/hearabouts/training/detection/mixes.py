@@ -42,7 +42,7 @@ class Mix(Sound):
     ingredients: Ingredients
 
     @classmethod
-    def of(cls, ingredients: Ingredients, group: str) -> "Mix":
+    def of(cls, ingredients: Ingredients, group: str = "") -> "Mix":
         """It has its example's labels. Mixes of one `group` stay together when some are held out."""
         example, background = ingredients.example, ingredients.background
         parts = [(sound.fingerprint, sound.size) if sound else None for sound in (example, background)]

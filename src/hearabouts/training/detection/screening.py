@@ -45,8 +45,8 @@ def _suspects_of_probe(
     if not held_out.is_enough:
         return []
     _, logits = fit_probe(experiment, embedded.caches[experiment.frozen[0].name], windows, 0, held_out)
-    is_suspect = (logits > _SUSPECT_LOGIT).any(1)
-    fingerprints = {window.fingerprint for window, suspect in zip(held_out.sounds, is_suspect, strict=True) if suspect}
+    pairs = zip(held_out.sounds, logits, strict=True)
+    fingerprints = {window.fingerprint for window, own in pairs if own.max() > _SUSPECT_LOGIT}
     return [window for window in material.unchecked if window.fingerprint in fingerprints]
 
 

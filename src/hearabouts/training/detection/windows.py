@@ -48,21 +48,20 @@ def training_windows(
     rate, rng = material.examples[0].sample_rate, np.random.default_rng(seed)
     backgrounds = material.background
 
-    def add(group: str = "", real_fraction: float = _REAL_FRACTION, **parts: Sound | bool) -> None:
-        number = len(windows)
+    def next_ingredients(real_fraction: float) -> Ingredients:
         is_real = backgrounds and rng.random() < real_fraction
         background = backgrounds[rng.integers(len(backgrounds))] if is_real else None
-        ingredients = Ingredients(sizes[rng.integers(len(sizes))], rate, (seed, number), background=background)
-        windows.append(Mix.of(ingredients._replace(**parts), group))
+        return Ingredients(sizes[int(rng.integers(len(sizes)))], rate, (seed, len(windows)), background=background)
 
     for example, count in _mix_counts(material.examples, amount, most_mixes).items():
         for turn in range(count):
             is_clean = turn % _CLEAN_EVERY == _CLEAN_EVERY // 4
-            add(groups[example.clip], example=example, is_clean=is_clean)
+            ingredients = next_ingredients(_REAL_FRACTION)._replace(example=example, is_clean=is_clean)
+            windows.append(Mix.of(ingredients, groups[example.clip]))
     for _ in range(round(_NOISES * amount)):
-        add(real_fraction=0)
+        windows.append(Mix.of(next_ingredients(real_fraction=0)))
     for _ in range(round(_DISTRACTORS * amount)):
-        add(real_fraction=1, distractor=True)
+        windows.append(Mix.of(next_ingredients(real_fraction=1)._replace(distractor=True)))
     return windows
 
 
