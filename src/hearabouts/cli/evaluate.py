@@ -12,7 +12,6 @@ import hearabouts
 from hearabouts.cli import options
 from hearabouts.cli.inputs import files_read
 from hearabouts.cli.options import PATH
-from hearabouts.cli.predict import detect
 from hearabouts.progress import log
 
 if TYPE_CHECKING:
@@ -67,6 +66,8 @@ class _Outputs(NamedTuple):
 @options.model
 @options.data
 @click.option("--events", is_flag=True, help="Lead with event metrics. DATA must be annotated with events.")
+@options.only
+@options.threshold
 @click.option(
     "--iou", type=float, metavar="X", help="The intersection over union that a detection needs: 0.3 in DCASE."
 )
@@ -81,9 +82,6 @@ def evaluate(model: Path, precision: str, engine: str | None, **arguments: Any) 
     evaluation = hearabouts.evaluate(loaded, **arguments)
     outputs.write(evaluation, loaded)
     sys.exit(1 if evaluation.unreadable else 0)
-
-
-evaluate.params += [option for option in detect.params if option.name in ("only", "threshold")]
 
 
 @click.command()

@@ -55,6 +55,27 @@ def _as_typed(context: click.Context, param: click.Parameter, names: tuple[str, 
     return list(map(os.path.expanduser, names))
 
 
+def _parse_thresholds(
+    context: click.Context, param: click.Parameter, texts: tuple[str, ...]
+) -> dict[str | None, float]:
+    thresholds = {}
+    for text in texts:
+        label, _, number = text.rpartition("=")  # a label may hold "=" itself
+        try:
+            thresholds[label or None] = float(number)
+        except ValueError:
+            raise click.BadParameter(f"'{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
+    return thresholds
+
+
+only = click.option("--only", multiple=True, metavar="LABEL", help="Look for this class alone. Repeatable.")
+threshold = click.option(
+    "--threshold",
+    multiple=True,
+    metavar="[LABEL=]X",
+    callback=_parse_thresholds,
+    help="The score that an event needs, for all classes or for one. Default: the model's own. Repeatable.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 by_member = click.option("--by-member", is_flag=True, help="Also show each member's result.")
 per_clip = click.option("--per-clip", type=PATH, metavar="FILE.csv", help="Write each test clip's truth and scores.")

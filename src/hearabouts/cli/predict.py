@@ -48,19 +48,6 @@ def _job_options(rows: str, summary: str) -> options.Decorator:
     )
 
 
-def _parse_thresholds(
-    context: click.Context, param: click.Parameter, texts: tuple[str, ...]
-) -> dict[str | None, float]:
-    thresholds = {}
-    for text in texts:
-        label, _, number = text.rpartition("=")  # a label may hold "=" itself
-        try:
-            thresholds[label or None] = float(number)
-        except ValueError:
-            raise click.BadParameter(f"'{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
-    return thresholds
-
-
 @click.command()
 @options.model
 @options.recordings
@@ -103,14 +90,8 @@ def predict(
 @click.command()
 @options.model
 @options.recordings
-@click.option("--only", multiple=True, metavar="LABEL", help="Look for this class alone. Repeatable.")
-@click.option(
-    "--threshold",
-    multiple=True,
-    metavar="[LABEL=]X",
-    callback=_parse_thresholds,
-    help="The score that an event needs, for all classes or for one. Default: the model's own. Repeatable.",
-)
+@options.only
+@options.threshold
 @_rows
 @_job_options("events", "each class's count and seconds")
 def detect(

@@ -36,6 +36,7 @@ def _render(evaluation: Evaluation, model: Model | None) -> str:
     environment.filters |= {
         "percent": lambda fraction: percent(fraction).replace(" ", "\xa0"),
         "text": one_line,
+        "counted": counted,
         "number": "{:,}".format,
         "media": spectrogram_and_audio,
     }
