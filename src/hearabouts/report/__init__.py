@@ -13,7 +13,7 @@ from hearabouts.report.curves import training_curves
 from hearabouts.report.events import event_findings
 from hearabouts.report.media import spectrogram_and_audio
 from hearabouts.storage import PathLike, as_path, open_text
-from hearabouts.text import kilohertz, one_line, percent
+from hearabouts.text import counted, kilohertz, one_line, percent
 from hearabouts.version import __version__
 
 __all__ = ["write_report"]
