@@ -15,7 +15,7 @@ from hearabouts.cli import hearabouts as commands
 SOURCE = Path(hearabouts.__file__).parent
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("cli", "web", "demo", "downloading", "training", "networks", "dcase", "onnx_export", "report"),
+    *("cli", "web", "review", "demo", "downloading", "training", "networks", "dcase", "onnx_export", "report"),
     *("evaluation", "jobs", "inference", "destinations", "model", "data", "audio"),
 ]
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from hearabouts.cli import main; main()"
