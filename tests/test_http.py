@@ -1,3 +1,4 @@
+import base64
 import http.client
 import io
 import socket
@@ -12,11 +13,15 @@ import numpy as np
 import pytest
 import uvicorn
 from fastapi import HTTPException, UploadFile
+from PIL import Image
 from serving import FORM, STALLING, ask, eventually, form, serving
 from sounds import RATE, lines, sound, write
+from soundscape import assert_found, soundscape, stored_detector
 from stored_models import ENSEMBLE, FROZEN, at_32_khz, edited
 
 import hearabouts
+from hearabouts.inference.recording import Recording
+from hearabouts.web import events
 from hearabouts.web.access import Access
 from hearabouts.web.app import create_app
 from hearabouts.web.guard import Limits
@@ -78,6 +83,13 @@ def test_form_fields_work_like_query_parameters(port, clip):
         ("/v1/timeline?every=1&every=2", [], "every"),
         ("/v1/predict", [("file", b"another recording")], "file"),
         ("/v1/predict", [("file2", b"another recording")], "file2"),
+        ("/v1/detect?every=2", [], "every"),
+        ("/v1/detect?only=humm", [], "only"),
+        ("/v1/detect", [("only", b"hum")], "only"),
+        ("/v1/detect?threshold=high", [], "threshold"),
+        ("/v1/detect?threshold=nan", [], "threshold"),
+        ("/v1/detect", [("threshold", "hum=0")], "threshold"),
+        ("/v1/detect", [("threshold", "humm=0.5")], "threshold"),
     ],
 )
 def test_unknown_wrong_and_repeated_fields_are_refused_by_name(port, clip, path, fields, named):
@@ -108,6 +120,12 @@ def test_health_and_description(port):
     route = ask(port, "/openapi.json")[1]["paths"]["/v1/timeline"]["post"]
     assert set(route["responses"]) >= {"200", "413", "503"}
     assert {parameter["name"] for parameter in route["parameters"]} == {"every", "format", "min_score"}
+    route = ask(port, "/openapi.json")[1]["paths"]["/v1/detect"]["post"]
+    assert set(route["responses"]) >= {"200", "413", "503"}
+    assert {each["name"]: each["schema"]["type"] for each in route["parameters"]} == {
+        "only": "array",
+        "threshold": "array",
+    }
 
 
 def test_every_client_gets_its_own_answer(port, model, tmp_path):
@@ -134,6 +152,7 @@ def test_foreign_hosts_and_origins_are_refused(port, clip, headers):
 def test_what_is_not_audio_is_refused_and_a_named_path_is_not_read(port, clip):
     status, answer = ask(port, "/v1/predict", form(str(clip).encode(), str(clip)))
     assert status == 400 and "not audio" in answer["detail"]
+    assert ask(port, "/v1/detect", form(str(clip).encode(), str(clip))) == (status, answer)
     assert (
         ask(port, "/v1/predict", f"file={clip}".encode(), **{"Content-Type": "application/x-www-form-urlencoded"})[0]
         == 422
@@ -146,10 +165,8 @@ def test_too_large_and_too_long_are_413(port, tmp_path):
     long = bytearray(write(tmp_path / "a.flac", np.zeros(70 * RATE)).read_bytes())
     assert ask(port, "/v1/predict", form(long))[0] == 413
     long[22:26] = bytes(4)  # now its header gives no length
-    assert ask(port, "/v1/predict", form(long)) == (
-        413,
-        {"detail": "The recording is longer than the limit of 1 minutes."},
-    )
+    for path in ("/v1/predict", "/v1/detect"):
+        assert ask(port, path, form(long)) == (413, {"detail": "The recording is longer than the limit of 1 minutes."})
 
 
 def test_an_overloaded_server_answers_503_and_recovers(port, clip):
@@ -206,11 +223,85 @@ def test_a_view_says_why_a_segment_is_unsure(port, model, clip, tmp_path):
     ]
 
 
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    return hearabouts.load(stored_detector(tmp_path_factory.mktemp("detector") / "model"))
+
+
+@pytest.fixture(scope="module")
+def detector_port(detector):
+    with serving(detector.path) as port:
+        yield port
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write(tmp_path / "REC_20240302_060000.wav", soundscape())
+
+
+def test_the_description_says_whether_the_model_is_a_detector(port, detector_port):
+    about = ask(detector_port, "/v1/model")[1]
+    assert (about["is_detector"], about["thresholds"]) == (True, {"chirp": 0.6, "hiss": 0.6, "hum": 0.6})
+    assert ask(port, "/v1/model")[1]["is_detector"] is False
+
+
+def test_events_equal_those_of_detect_for_any_model(port, model, detector_port, detector, site, uploads):
+    body = form(site.read_bytes(), site.name)
+    for own_port, own_model in [(port, model), (detector_port, detector)]:
+        found = ask(own_port, "/v1/detect", body)[1]
+        assert found and found == [event.to_dict() for event in own_model.detect(site.name)]
+    assert_found(found)
+    assert found[0]["time"].startswith("2024-03-02T06:00:0") and not list(uploads.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("query", "fields", "labels"),
+    [
+        ("only=hum", [], ["hum", "hum"]),
+        ("only=chirp", [("only", "Hum")], ["hum", "chirp", "hum"]),
+        ("threshold=1", [], []),
+        ("threshold=hum=1", [], ["chirp"]),
+        ("threshold=1&threshold=hum=0.6", [], ["hum", "hum"]),
+        ("", [("threshold", "1"), ("threshold", "chirp=0.6")], ["chirp"]),
+    ],
+)
+def test_only_and_threshold_can_be_repeated_as_in_the_command(detector_port, site, query, fields, labels):
+    status, found = ask(detector_port, f"/v1/detect?{query}", form(site.read_bytes(), fields=fields))
+    assert (status, [event["label"] for event in found]) == (200, labels)
+
+
+def test_too_many_events_are_413(detector, site, monkeypatch):
+    def search():
+        recording = Recording.of(site, None, detector.sample_rate, detector.sliding)
+        return list(events.search(detector, recording, detector.card.thresholds))
+
+    monkeypatch.setattr(events, "_MOST_EVENTS", 3)
+    assert search()
+    monkeypatch.setattr(events, "_MOST_EVENTS", 2)
+    with pytest.raises(HTTPException, match=r"413: .*limit of 2 events"):
+        search()
+
+
+def test_overlapping_windows_give_the_same_spectrogram_as_segments(detector_port, tmp_path):
+    def pixels(view):
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(view["spectrogram"].split(",")[1]))), float)
+
+    samples = soundscape([("hum", 5, 8), ("chirp", 64, 66)], seconds=71)[:-3000]  # the last window reaches back
+    body = form(write(tmp_path / "a.wav", samples).read_bytes())
+    path = "/v1/uploads/" + ask(detector_port, "/v1/uploads", body)[1]["id"]
+    with_events = ask(detector_port, f"{path}/events", method="POST")[1]
+    assert with_events["duration_s"] == ask(detector_port, path)[1]["done_s"] == len(samples) / RATE
+    assert [event["label"] for event in with_events["events"]] == ["hum", "chirp"]
+    with_segments = ask(detector_port, f"{path}/view", method="POST")[1]
+    assert np.abs(pixels(with_events) - pixels(with_segments)).mean() < 1
+
+
 def test_an_abandoned_request_stops_and_a_stopped_server_leaves_no_upload(tmp_path, clip):
     (folder := tmp_path / "temporary").mkdir()
     body = form(write(tmp_path / "slow.wav", np.zeros(600 * 1000), 1000).read_bytes(), "slow.wav")
     with serving(FROZEN, program=STALLING, TMPDIR=str(folder)) as port:
-        for route in ("predict", "timeline", "view"):
+        for route in ("predict", "timeline", "detect", "view"):
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
                 connection.request("POST", f"/v1/{route}", body, FORM)
                 assert eventually(lambda: list(folder.glob("*/upload")))

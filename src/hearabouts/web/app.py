@@ -13,12 +13,20 @@ from hearabouts.inference.model import Model
 from hearabouts.inference.prediction import Status
 from hearabouts.web.access import Access
 from hearabouts.web.base import guarded_app, mount_page
+from hearabouts.web.events import search
 from hearabouts.web.guard import Limits
 from hearabouts.web.kept import KeptUploads
-from hearabouts.web.settings import PredictSettings, Settings, TimelineSettings, ViewSettings, from_request
+from hearabouts.web.settings import (
+    DetectSettings,
+    PredictSettings,
+    Settings,
+    TimelineSettings,
+    ViewSettings,
+    from_request,
+)
 from hearabouts.web.timelines import as_text, predict_segments, segment_length
 from hearabouts.web.uploads import received
-from hearabouts.web.view import describe_model, view_of
+from hearabouts.web.view import describe_model, event_view_of, view_of
 
 
 class Answer(BaseModel):
@@ -33,6 +41,18 @@ class Answer(BaseModel):
     scores: dict[str, float]
     level_dbfs: float | None
     labels: list[str] | None = None
+    time: str | None = None
+
+
+class Event(BaseModel):
+    """The same object as a line of `hearabouts detect --format jsonl`."""
+
+    file: str
+    start_s: float
+    end_s: float
+    label: str
+    score: float
+    level_dbfs: float
     time: str | None = None
 
 
@@ -72,7 +92,7 @@ def create_app(model: Model, access: Access, limits: Limits) -> FastAPI:
 def _add_prediction_routes(app: FastAPI, model: Model, limits: Limits) -> None:
     @app.get("/v1/model")
     async def describe() -> dict[str, Any]:
-        """The model's labels, sample rate and members, and this server's limits."""
+        """The model's labels, thresholds, sample rate and members, and this server's limits."""
         return describe_model(model) | {
             "max_bytes": limits.max_bytes,
             "max_seconds": limits.max_seconds,
@@ -98,11 +118,21 @@ def _add_prediction_routes(app: FastAPI, model: Model, limits: Limits) -> None:
             recording = upload.recording(model.sample_rate, every_s, request)
             return as_text(list(predict_segments(model, recording, settings.min_score)), model, settings.format)
 
+    @app.post("/v1/detect", response_model=list[Event], responses=_ERRORS)
+    def detect(
+        request: Request, file: UploadFile, settings: Annotated[DetectSettings, from_request(DetectSettings)]
+    ) -> Response:
+        """The recording's events, in the order in which they end."""
+        thresholds = settings.thresholds_for(model.card)
+        with received(file, limits.max_seconds) as upload:
+            spans = search(model, upload.recording(model.sample_rate, model.sliding, request), thresholds)
+            return JSONResponse([event.to_dict() for span in spans for event in span.events])
+
     @app.post("/v1/view", responses=_ERRORS)
     def view(
         request: Request, file: UploadFile, settings: Annotated[ViewSettings, from_request(ViewSettings)]
     ) -> Response:
-        """All that the page shows: a spectrogram, each segment's best classes, merged segments, and the downloads.
+        """What the page shows of segments: a spectrogram, their best classes, merged segments, and the downloads.
 
         What is not audio gets status 200 and only a `detail`.
         """
@@ -124,6 +154,21 @@ def _add_upload_routes(app: FastAPI, model: Model, uploads: KeptUploads) -> None
         with uploads.reading(upload_id) as kept:
             kept.note_progress(0)
             return JSONResponse(view_of(model, kept.upload, settings, request, kept.note_progress))
+
+    @app.post("/v1/uploads/{upload_id}/events", responses=_ERRORS | _GONE)
+    def view_events(
+        request: Request,
+        upload_id: str,
+        settings: Annotated[DetectSettings, from_request(DetectSettings, has_file=False)],
+    ) -> Response:
+        """What the page shows for a detector: a spectrogram, the events, and the downloads.
+
+        What is not audio gets status 200 and only a `detail`.
+        """
+        thresholds = settings.thresholds_for(model.card)
+        with uploads.reading(upload_id) as kept:
+            kept.note_progress(0)
+            return JSONResponse(event_view_of(model, kept.upload, thresholds, request, kept.note_progress))
 
     @app.get("/v1/uploads/{upload_id}", responses=_GONE)
     def progress(upload_id: str) -> dict[str, float]:

@@ -1,13 +1,18 @@
 """A request's settings. They may stand in the query or in the form, and none is passed over in silence."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, get_origin
 
 from fastapi import Depends, Query, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hearabouts.errors import UsageError
 from hearabouts.inference.model import MIN_EVERY_S
+from hearabouts.inference.thresholds import choose_thresholds
+from hearabouts.model.card import Card
 
 Format = Literal["csv", "jsonl", "audacity", "raven"]
 
@@ -28,16 +33,50 @@ class TimelineSettings(ViewSettings):
     format: Format = "jsonl"
 
 
+class DetectSettings(Settings):
+    only: list[str] = Field([], description="Look for this class alone. Repeatable.")
+    threshold: list[str] = Field(
+        [], description="The score that an event needs: X for all classes, or LABEL=X for one. Repeatable."
+    )
+
+    def thresholds_for(self, card: Card) -> dict[str, float]:
+        """The classes to look for, each with its threshold."""
+        with _blaming("only"):
+            labels = list(choose_thresholds(card, self.only))
+        with _blaming("threshold"):
+            return choose_thresholds(card, labels, dict(map(_parse_threshold, self.threshold)))
+
+
+def _parse_threshold(text: str) -> tuple[str | None, float]:
+    label, _, number = text.rpartition("=")  # a label may hold "=" itself
+    try:
+        return label or None, float(number)
+    except ValueError:
+        raise UsageError(f"'{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
+
+
+@contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise RequestValidationError([_error(field, "value_error", str(error))]) from error
+
+
 def from_request(kind: type[Settings], has_file: bool = True) -> Any:
-    """A dependency that gives a route its settings."""
+    """A dependency that gives a route its settings. Only a setting that is a list may be given more than once."""
+    lists = [name for name, field in kind.model_fields.items() if get_origin(field.annotation) is list]
 
     # FastAPI checks `query` by itself, and describes it in /openapi.json.
     async def read(request: Request, query: Annotated[kind, Query()]) -> Settings:  # type: ignore[valid-type]
         fields = [*request.query_params.multi_items(), *(await request.form()).multi_items()]
-        if repeated := [name for name, count in Counter(name for name, _ in fields).items() if count > 1]:
+        counts = Counter(name for name, _ in fields if name not in lists)
+        if repeated := [name for name, count in counts.items() if count > 1]:
             message = "Given more than once. A request takes one file, and each setting once."
             raise RequestValidationError([_error(name, "repeated", message) for name in repeated])
-        given = dict(fields)
+        given: dict[str, Any] = dict(fields)
+        for name in lists:
+            given[name] = [value for field, value in fields if field == name]
         if has_file:
             given.pop("file", None)
         try:

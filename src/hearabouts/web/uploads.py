@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fastapi import HTTPException, Request, UploadFile
 
+from hearabouts.audio.chunks import Segments
 from hearabouts.audio.clock import read_stamp
 from hearabouts.audio.decode import Block, native_blocks, stated_seconds
 from hearabouts.inference.recording import Recording
@@ -24,10 +25,10 @@ class Upload:
     seconds: float  # as its header states
     max_seconds: float
 
-    def recording(self, sample_rate: int, every_s: float | None, request: Request) -> Recording:
+    def recording(self, sample_rate: int, segments: Segments, request: Request) -> Recording:
         """Reading it fails once the client of `request` has gone."""
         blocks = while_connected(request, self._limited(native_blocks(self.path, self.name)))
-        return Recording.from_blocks(blocks, self.name, sample_rate, every_s, read_stamp(self.path, self.name))
+        return Recording.from_blocks(blocks, self.name, sample_rate, segments, read_stamp(self.path, self.name))
 
     def check_length(self, seconds: float) -> None:
         if seconds > self.max_seconds:

@@ -25,18 +25,19 @@ export class Answer {
     this.node = element("div", { class: "answer" }, heading, this.#follow, this.#when, this.#explanation);
   }
 
-  // `segments` is the number of segments that `row` is the mean of.
-  show(row, members, { isHeld, segments = 1 }) {
+  // `segments` is the number of segments that `row` is the mean of. `overlapping` are other events at its time.
+  show(row, model, { isHeld, segments = 1, overlapping = [], explains = true }) {
     setText(this.#name, answerName(row));
     setText(this.#score, shownScore(row));
-    setText(this.#explanation, explanation(row));
+    setText(this.#explanation, explains ? explanation(row) : "");
     const facts = [timeSpan(row)];
     if (segments > 1 && row.scores.length) facts.push(`mean of ${segments} segments`);
-    if (row.time) facts.push(row.time.replace("T", " "));
-    if (row.level_dbfs !== null) facts.push(`${row.level_dbfs.toFixed(0)}\u00a0dBFS`);
+    if (row.time) facts.push(row.time.replace("T", " ").replace(/\.\d+/, ""));
+    if (Number.isFinite(row.level_dbfs)) facts.push(`${row.level_dbfs.toFixed(0)}\u00a0dBFS`);
+    if (overlapping.length) facts.push(`overlaps ${[...new Set(overlapping.map(answerName))].join("; ")}`);
     setText(this.#when, facts.join(" · "));
     this.#follow.hidden = !isHeld;
-    this.#drawScores(row, members);
+    this.#drawScores(row, model);
   }
 
   // On a phone the answer floats over the page. This scrolls `node` out from under it.
@@ -47,13 +48,14 @@ export class Answer {
     if (isCovered) window.scrollBy(0, Math.ceil(other.bottom - own.top));
   }
 
-  #drawScores({ scores, status }, members) {
+  #drawScores({ scores = [], status }, { members, is_detector, thresholds }) {
     this.#table.replaceChildren();
     this.#table.classList.toggle("doubtful", status !== "ok");
     if (!scores.length) return;
     const columns = members.length > 1 ? ["ensemble", ...members] : ["score"];
-    this.#table.style.setProperty("--columns", columns.length);
-    this.#table.createTHead().insertRow().append(...["class", ...columns].map((name) => element("th", { scope: "col" }, name)));
+    const headings = is_detector ? [...columns, "threshold"] : columns;
+    this.#table.style.setProperty("--columns", headings.length);
+    this.#table.createTHead().insertRow().append(...["class", ...headings].map((name) => element("th", { scope: "col" }, name)));
     const body = this.#table.createTBody();
     for (const [label, ...values] of scores) {
       const cells = values.slice(0, columns.length).map((score) => {
@@ -61,6 +63,7 @@ export class Answer {
         bar.style.setProperty("--score", score);
         return element("td", {}, percent(score), bar);
       });
+      if (is_detector) cells.push(element("td", {}, percent(thresholds[label])));
       body.insertRow().append(element("th", { scope: "row" }, label), ...cells);
     }
   }

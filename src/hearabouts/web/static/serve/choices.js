@@ -2,6 +2,9 @@
 
 import { element } from "./shared/dom.js";
 
+// A player's clock can fall this much short of the time that it was set to.
+export const CLOCK_SLACK_S = 0.001;
+
 export class Choices {
   rows = [];
   #buttons = new Map(); // by the row's start and label
@@ -78,9 +81,9 @@ export class Choices {
   }
 }
 
-// The row that a moment lies in. A player's clock can fall just short of the time that it was set to.
+// The row that a moment lies in, of rows that follow each other without a gap.
 export function rowAt(rows, seconds) {
-  return rows.findLast((row) => row.start_s <= seconds + 0.001) ?? rows[0];
+  return rows.findLast((row) => row.start_s <= seconds + CLOCK_SLACK_S) ?? rows[0];
 }
 
 function keyOf({ start_s, label }) {

@@ -1,8 +1,8 @@
-// Saving the timeline in the formats of `predict`.
+// Saving the timeline or the events in the formats of `predict` and `detect`.
 
 import { element } from "./shared/dom.js";
 
-// `current()` gives the recording's name, and its timeline as text in each format.
+// `current()` gives the recording's name, and its rows as text in each format.
 export function offerDownloads(buttons, current) {
   buttons.addEventListener("click", ({ target: { dataset } }) => {
     if (!dataset.format) return;

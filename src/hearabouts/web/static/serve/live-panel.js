@@ -62,6 +62,8 @@ export class LivePanel {
       setText($("live-state"), hasSound ? "Listening…" : "The microphone gives no signal. Is it muted?");
       if (!hasSound) continue;
       onModel(view.model);
+      // A detector gives false alarms on less than a whole window, which is all there is at first.
+      if (view.model.is_detector && to_s < view.model.window_s) continue;
       this.#add(view, from_s, to_s);
     }
   }
@@ -89,7 +91,7 @@ export class LivePanel {
   #showAnswer() {
     const { predictions, segments } = this.#history;
     const row = this.#held ?? predictions.at(-1);
-    this.#answer.show(row, this.#model.members, { isHeld: row === this.#held });
+    this.#answer.show(row, this.#model, { isHeld: row === this.#held });
     this.#timeline.mark(row, segments.find(({ start_s, end_s }) => start_s <= row.start_s && row.start_s < end_s));
   }
 }

@@ -5,18 +5,23 @@ import { counted, duration } from "./shared/format.js";
 
 let shown = "";
 
-export function showModel({ name, labels, members, multi_label }) {
-  const description = JSON.stringify([name, labels, members, multi_label]);
+export function showModel({ name, labels, members, multi_label, is_detector }) {
+  const description = JSON.stringify([name, labels, members, multi_label, is_detector]);
   if (description === shown) return;
   shown = description;
   const classes = counted(labels.length, "class", "classes");
-  $("model").replaceChildren(`${name} · `, element("a", { href: "#classes" }, classes), ` · ${members.join(", ")}`);
+  $("model").replaceChildren(`${name} · ${is_detector ? "detector of " : ""}`, element("a", { href: "#classes" }, classes), ` · ${members.join(", ")}`);
   $("class-count").textContent = `The model's ${classes}`;
-  $("class-note").textContent = multi_label
-    ? "Each class is scored on its own, so several can be heard at once."
-    : "The model can name only these sounds.";
+  $("class-note").textContent = classNote(multi_label, is_detector);
   $("class-list").replaceChildren(...labels.map((label) => element("li", {}, label)));
   $("classes").hidden = false;
+  $("segment-length").hidden = is_detector; // its windows are fixed, and its events have their own lengths
+}
+
+function classNote(isMultiLabel, isDetector) {
+  if (isDetector) return "The model looks for each of these on its own, so events can overlap. All else is background.";
+  if (isMultiLabel) return "Each class is scored on its own, so several can be heard at once.";
+  return "The model can name only these sounds.";
 }
 
 export function showLimits({ max_bytes, max_seconds, keep_s }) {

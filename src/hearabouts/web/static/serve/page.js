@@ -7,7 +7,7 @@ import { showLimits, showModel } from "./model-info.js";
 import { call } from "./shared/api.js";
 import { $ } from "./shared/dom.js";
 import { ErrorLine, Progress } from "./shared/messages.js";
-import { Upload } from "./views.js";
+import { segmentsRoute, Upload } from "./views.js";
 
 const errorLine = new ErrorLine();
 const showError = (error) => errorLine.show(error.message);
@@ -38,9 +38,10 @@ async function analyse(upload) {
   analysis = { upload, controller };
   errorLine.clear();
   try {
-    const { max_bytes } = await describeServer(signal);
+    const { max_bytes, is_detector } = await describeServer(signal);
     if (upload.file.size > max_bytes) throw new Error(`${upload.file.name} is larger than the limit of ${max_bytes / 1e6} MB.`);
-    const view = await upload.view(() => $("every").value, signal, (text, fraction) => progress.show(text, fraction));
+    const route = () => (is_detector ? "events" : segmentsRoute($("every").value));
+    const view = await upload.view(route, signal, (text, fraction) => progress.show(text, fraction));
     if (shown?.upload !== upload) shown?.upload.delete();
     shown = { upload, every: $("every").value };
     endAnalysis();

@@ -2,17 +2,24 @@
 
 import { checkReadable } from "./files.js";
 
-// Space has its own meaning on these. On a segment's button, Enter plays that segment and Space pauses.
+// Space has its own meaning on these. On a row's button, Enter plays that row and Space pauses.
 const USES_SPACE = "audio, input, select, summary, button:not(.choice)";
 
 export class Player {
   #audio;
   #file = null;
+  #until_s = Infinity;
 
   // `onMove(seconds)` comes as playback goes on, and `onJump(seconds)` when it starts or is moved.
   constructor(audio, { onMove, onJump, onError }) {
     this.#audio = audio;
-    audio.addEventListener("timeupdate", () => onMove(this.seconds));
+    audio.addEventListener("timeupdate", () => {
+      this.#pauseIfDue();
+      onMove(this.seconds);
+    });
+    audio.addEventListener("seeking", () => {
+      if (this.seconds >= this.#until_s) this.#until_s = Infinity; // the user has moved on
+    });
     for (const type of ["play", "seeking"]) audio.addEventListener(type, () => onJump(this.seconds));
     audio.addEventListener("error", () =>
       checkReadable(this.#file).then(
@@ -38,18 +45,27 @@ export class Player {
 
   load(file) {
     this.#file = file;
+    this.#until_s = Infinity;
     URL.revokeObjectURL(this.#audio.src);
     this.#audio.src = URL.createObjectURL(file);
   }
 
-  seek(seconds, play) {
+  // Playback pauses once, at `until_s`.
+  seek(seconds, play, until_s = Infinity) {
     if (this.#audio.error) return;
+    this.#until_s = until_s;
     this.#audio.currentTime = seconds;
     if (play) this.#play();
   }
 
   pause() {
     this.#audio.pause();
+  }
+
+  #pauseIfDue() {
+    if (this.#audio.seeking || this.seconds < this.#until_s) return;
+    this.#until_s = Infinity;
+    this.pause();
   }
 
   #toggle() {

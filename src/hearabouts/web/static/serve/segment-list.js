@@ -1,4 +1,4 @@
-// Every row of a timeline, with its whole name and its time.
+// Every segment or event of a recording, with its whole name and its time.
 
 import { Choices } from "./choices.js";
 import { element } from "./shared/dom.js";
@@ -7,7 +7,7 @@ import { fullName, shownScore } from "./wording.js";
 
 export class SegmentList {
   #choices;
-  #playing = null;
+  #followed = null; // the latest row that has played
 
   constructor(title, onChoose) {
     this.#choices = new Choices({ class: "rows", "aria-label": title }, onChoose);
@@ -23,7 +23,8 @@ export class SegmentList {
         element("span", { class: "score" }, shownScore(row)),
       );
     });
-    this.#playing = null;
+    this.node.style.setProperty("--time-characters", Math.max(0, ...rows.map((row) => timeSpan(row).length)));
+    this.#followed = null;
     this.#choices.node.scrollTop = 0;
   }
 
@@ -32,11 +33,12 @@ export class SegmentList {
   }
 
   // The list follows playback, unless the user has scrolled away from it or `always` says otherwise.
+  // Between events, there is no row.
   markPlaying(row, always = false) {
-    if (row === this.#playing && !always) return;
-    const wasInView = !this.#playing || this.#distanceOutOfView(this.#playing) === 0;
-    this.#playing = row;
     this.#choices.flag("data-playing", row);
+    if (!row || (row === this.#followed && !always)) return;
+    const wasInView = !this.#followed || this.#distanceOutOfView(this.#followed) === 0;
+    this.#followed = row;
     // Not scrollIntoView, which would move the page as well as the list.
     if (wasInView || always) this.#choices.node.scrollTop += this.#distanceOutOfView(row);
   }

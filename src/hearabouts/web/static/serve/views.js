@@ -1,4 +1,4 @@
-// Asking the server for the view of a recording: its spectrogram, predictions and downloads.
+// Asking the server for the view of a recording: its spectrogram, predictions or events, and downloads.
 
 import { checkReadable } from "./files.js";
 import { call, sendAndForget } from "./shared/api.js";
@@ -18,17 +18,17 @@ export class Upload {
     return this.#path !== null;
   }
 
-  // `segmentLength()` is asked when the upload is over, so that the user can still change it while that runs.
+  // `route()` names the view. It is asked when the upload is over, so that the user can change settings until then.
   // `onProgress(text, fraction)` has no fraction while none is known.
-  async view(segmentLength, signal, onProgress) {
+  async view(route, signal, onProgress) {
     try {
-      if (this.#path) return await this.#analyse(segmentLength(), signal, onProgress);
+      if (this.#path) return await this.#analyse(route(), signal, onProgress);
     } catch (error) {
       if (error.status !== 404) throw error; // 404: the server has deleted its copy, or has been restarted
       this.#path = null;
     }
     await this.#send(signal, onProgress);
-    return this.#analyse(segmentLength(), signal, onProgress);
+    return this.#analyse(route(), signal, onProgress);
   }
 
   delete() {
@@ -49,7 +49,7 @@ export class Upload {
     }
   }
 
-  async #analyse(every, signal, onProgress) {
+  async #analyse(route, signal, onProgress) {
     const text = `Analysing ${this.file.name}`;
     const path = this.#path;
     let isRunning = true;
@@ -63,16 +63,21 @@ export class Upload {
     onProgress(text);
     setTimeout(poll, POLL_MS);
     try {
-      return await requestView(`${path}/view`, every, { signal });
+      return await requestView(`${path}/${route}`, { signal });
     } finally {
       isRunning = false;
     }
   }
 }
 
+// Without `every`, the server chooses the segment length.
+export function segmentsRoute(every) {
+  return every ? `view?every=${every}` : "view";
+}
+
 // The view of a short sound as one segment. The server does not keep it.
 export function viewWhole(wav, signal) {
-  return requestView("v1/view", 3600, { body: formWith(wav, "microphone.wav"), signal });
+  return requestView(`v1/${segmentsRoute(3600)}`, { body: formWith(wav, "microphone.wav"), signal });
 }
 
 function formWith(blob, name) {
@@ -81,8 +86,8 @@ function formWith(blob, name) {
   return form;
 }
 
-async function requestView(path, every, options) {
-  const view = await call(every ? `${path}?every=${every}` : path, { method: "POST", ...options });
+async function requestView(path, options) {
+  const view = await call(path, { method: "POST", ...options });
   const image = await loadImage(view.spectrogram);
   options.signal.throwIfAborted();
   return { ...view, image };

@@ -1,4 +1,4 @@
-// What the page calls a prediction, and how it explains each status.
+// What the page calls a prediction or an event, and how it explains each status.
 
 import { percent } from "./shared/format.js";
 

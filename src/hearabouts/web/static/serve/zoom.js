@@ -38,7 +38,7 @@ export class Zoom {
     const pen = this.#strip.getContext("2d");
     const scale = STRIP_PIXELS / this.#spectrogram.length_s;
     pen.clearRect(0, 0, STRIP_PIXELS, 1);
-    for (const row of rows.filter(({ status }) => status === "ok")) {
+    for (const row of rows.filter(({ status = "ok" }) => status === "ok")) {
       pen.fillStyle = colours.of(row.label);
       pen.fillRect(row.start_s * scale, 0, (row.end_s - row.start_s) * scale, 1);
     }
