@@ -9,7 +9,7 @@ import numpy as np
 from hearabouts.labelling import MULTI_LABEL
 
 # Where each band begins, in logits from the threshold, and how often it is drawn from. Doubtful bands get the most.
-_WEIGHTS = {-3.0: 1.0, -1.5: 3.0, 0.0: 3.0, 1.5: 2.0, 3.0: 1.0}
+_WEIGHTS = {-4.5: 1.0, -3.0: 1.0, -1.5: 3.0, 0.0: 3.0, 1.5: 2.0, 3.0: 1.0}
 _EDGE_RANGE = (0.001, 0.999)
 
 

@@ -88,7 +88,8 @@ def _candidate(
         return None
     offset_s = section.offset_s
     peak_s = round(offset_s + (best.start_s + best.end_s) / 2, 6)
-    whole = round(offset_s + event.start_s, 2), round(offset_s + event.end_s, 2)
+    first_s, last_s = _extent(event, best, bands.thresholds[event.label])
+    whole = round(offset_s + first_s, 2), round(offset_s + last_s, 2)
     if not section.start_s <= peak_s < section.end_s or whole[0] >= whole[1]:
         return None
     start_s = round(max(whole[0], min(peak_s - _LONGEST_S / 2, whole[1] - _LONGEST_S)), 2)
@@ -98,3 +99,10 @@ def _candidate(
     name = digest(model.identity, section.path, start_s, event.label)
     band = bands.of(event.label, score)
     return Candidate(name, section.path, event.label, score, band, (start_s, end_s), whole, excerpt)
+
+
+def _extent(event: Event, best: ScoredWindow, threshold: float) -> Span:
+    """It holds the best window, and so the sound that was scored. Under the threshold, boundaries are mostly noise."""
+    if event.score < threshold:
+        return best.start_s, best.end_s
+    return min(event.start_s, best.start_s), max(event.end_s, best.end_s)

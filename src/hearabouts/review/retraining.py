@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import threading
@@ -70,7 +71,7 @@ def _free_folder(model: Model, table: Path) -> Path:
 
 
 def _is_taken(folder: Path) -> bool:
-    return any(map(os.path.lexists, (folder, work_folder_of(folder), f"{folder}.report.html")))
+    return any(os.path.lexists(path) for path in (folder, work_folder_of(folder), Path(f"{folder}.report.html")))
 
 
 class Retraining:
@@ -112,6 +113,7 @@ class Retraining:
                 if line.strip():
                     self.lines.append(line.rstrip())
         if self._is_cancelled:
+            shutil.rmtree(work_folder_of(self.command.output), ignore_errors=True)
             self.status = "cancelled"
         elif not self.command.output.is_dir():  # the exit status is also 1 for a model that left out unreadable files
             self.lines.append(f"The training ended with status {process.returncode}.")

@@ -49,6 +49,10 @@ class Round:
         self._is_stopped = True
         self.queue.excerpts.close()
 
+    def join(self) -> None:
+        """Wait for the search to end. Call it without the lock."""
+        self._thread.join()
+
     def follow(self, decisions: Sequence[Decision]) -> None:
         if decisions is not self.index.decisions:
             self.index = DecisionIndex(decisions, self.tag)
@@ -114,7 +118,3 @@ class Round:
     def _note(self, error: HearaboutsError) -> None:
         log.warning("%s", error)
         self.problems.append(str(error))
-
-    def join(self) -> None:
-        """Wait for the search to end. Call it without the lock."""
-        self._thread.join()

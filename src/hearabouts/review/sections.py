@@ -15,7 +15,7 @@ from hearabouts.audio import Samples, sndfile
 from hearabouts.audio.chunks import Sliding, read_chunks, to_mono
 from hearabouts.audio.decode import checked, stated_seconds
 from hearabouts.audio.riff import read_riff
-from hearabouts.errors import AudioError
+from hearabouts.errors import AudioError, first_line
 
 _SECTION_S = 120
 _SEEKABLE_SUFFIXES = (".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".caf")
@@ -57,24 +57,32 @@ class SectionReader:
         try:
             seconds = _seekable_seconds(path)
             if seconds * self._rate > self._size:
-                starts = range(0, math.floor(seconds * self._rate), self._size)
-                for start in self._random.sample(starts, len(starts)):
-                    yield self._section(path, self._read_around(path, start), start, seconds)
+                yield from self._at_random(path, seconds)
             else:
                 yield from self._streamed(path)
         except AudioError as error:
             self._on_error(error)
 
+    def _at_random(self, path: Path, seconds: float) -> Iterator[Section]:
+        """Damage costs only the sections that it is in. The earliest is reported, after the others were read."""
+        starts = range(0, math.floor(seconds * self._rate), self._size)
+        failures: dict[int, str] = {}
+        for start in self._random.sample(starts, len(starts)):
+            try:
+                yield self._section(path, self._read_around(path, start), start, seconds)
+            except (OSError, soundfile.LibsndfileError, AudioError) as error:
+                failures[start] = first_line(error)
+        if failures:
+            first = min(failures)
+            raise AudioError(f"{path}: parts from {first / self._rate:.0f} s on cannot be read ({failures[first]})")
+
     def _read_around(self, path: Path, start: int) -> Samples:
         first_s, last_s = max(0, start - self._margin) / self._rate, (start + self._size + self._margin) / self._rate
-        try:
-            with path.open("rb") as source, soundfile.SoundFile(source.fileno(), closefd=False) as file:
-                file.seek(round(first_s * file.samplerate))
-                frames = round((last_s - first_s) * file.samplerate)
-                blocks = file.blocks(file.samplerate, frames=frames, dtype="float32", always_2d=True)
-                return to_mono(checked((block, file.samplerate) for block in blocks), self._rate)
-        except (OSError, soundfile.LibsndfileError, AudioError) as error:
-            raise AudioError(f"{path}: it cannot be read after {first_s:.0f} s ({error})") from error
+        with path.open("rb") as source, soundfile.SoundFile(source.fileno(), closefd=False) as file:
+            file.seek(round(first_s * file.samplerate))
+            frames = round((last_s - first_s) * file.samplerate)
+            blocks = file.blocks(file.samplerate, frames=frames, dtype="float32", always_2d=True)
+            return to_mono(checked((block, file.samplerate) for block in blocks), self._rate)
 
     def _streamed(self, path: Path) -> Iterator[Section]:
         seconds = stated_seconds(path)

@@ -146,15 +146,15 @@ class Review:
                 self.round.follow(self.table.decisions)
 
     def known_labels(self) -> list[str]:
-        """The classes under review, those that the table adds, and the model's others."""
+        """The model's classes, and those that the table adds."""
         with self.lock:
-            cells = {decision.label: decision for decision in self.table.decisions if not decision.is_background}
-            spellings: dict[str, str] = {}
-            own = {label_key(label): label for label in self.round.model.labels}
-            added = [label for decision in cells.values() for label in decision.labels]
-            for label in (*self.round.bands.by_label, *added, *own.values()):
-                spellings.setdefault(label_key(label), own.get(label_key(label), label))
-            return list(spellings.values())
+            return self._with_table_labels(self.round.model.labels)
+
+    def likely_labels(self, most: int) -> list[str]:
+        """The same for a model with few classes. Of many, only those under review and those that the table uses."""
+        with self.lock:
+            options = (self.round.model.labels, list(self.round.bands.by_label))
+            return self._with_table_labels(next((labels for labels in options if len(labels) <= most), []))[:most]
 
     def training_command(self) -> TrainingCommand:
         return training_command(self.round.model, self.table.path, self.data, self.background)
@@ -187,6 +187,14 @@ class Review:
     def _round_of(self, model: Model) -> Round:
         wanted = [label for label in model.labels if label not in self._left_out]
         return Round(model, choose_thresholds(model.card, wanted), self.paths, self.table.decisions, self.lock)
+
+    def _with_table_labels(self, labels: Sequence[str]) -> list[str]:
+        spellings = {label_key(label): label for label in labels}
+        by_cell = {decision.label: decision for decision in self.table.decisions if not decision.is_background}
+        for decision in by_cell.values():
+            for label in decision.labels:
+                spellings.setdefault(label_key(label), label)
+        return list(spellings.values())
 
     def _has_row(self, step: Step) -> bool:
         return self.round.index.deciding(step.candidate) is not None

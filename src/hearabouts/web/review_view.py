@@ -13,6 +13,7 @@ from hearabouts.review.retraining import Retraining, shell_command
 from hearabouts.review.session import Review, Step
 
 _SHOWN_PROBLEMS = 5
+_NUMBER_KEYS = 9
 
 
 def state_of(review: Review) -> dict[str, Any]:
@@ -28,6 +29,7 @@ def state_of(review: Review) -> dict[str, Any]:
         return {
             "model": {"name": current.model.path.name, "sample_rate": current.model.sample_rate},
             "labels": review.known_labels(),
+            "likely_labels": review.likely_labels(_NUMBER_KEYS),
             "upcoming": upcoming,
             "open": current.queue.open_counts().total(),
             "search": {

@@ -67,7 +67,7 @@ function describe(candidate) {
   $("proposed").textContent = candidate.label;
   $("score").textContent = `Score ${score(candidate.score)}`;
   $("threshold").textContent = `${candidate.score < candidate.threshold ? "under" : "over"} the threshold of ${score(candidate.threshold)}`;
-  $("place").textContent = `${candidate.file}, ${timeSpan(candidate)}`;
+  $("place").textContent = `${candidate.file}, marked from ${timeSpan(candidate)}`;
   $("labelled").hidden = !candidate.labelled_as.length;
   $("labelled").textContent = `You have labelled this sound as ${candidate.labelled_as.join(" and ")}.`;
 }

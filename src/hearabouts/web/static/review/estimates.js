@@ -27,9 +27,9 @@ function classView({ label, threshold, precision, suggested, bands }) {
     "section",
     { "aria-label": label },
     element("h3", {}, label),
-    element("p", { class: "precision" }, `Precision at the threshold of ${score(threshold)}: `, ...precisionWords(precision)),
-    element("p", { class: "suggested" }, ...suggestionWords(suggested, threshold)),
     element("table", {}, element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...rows)),
+    element("p", { class: "precision" }, `Threshold ${score(threshold)}: precision `, ...precisionWords(precision)),
+    element("p", { class: "suggested" }, ...suggestionWords(suggested, threshold)),
   );
 }
 
@@ -41,9 +41,9 @@ function precisionWords(precision) {
 }
 
 function suggestionWords(suggested, threshold) {
-  if (!suggested) return ["Suggested threshold: needs more decisions"];
-  if (suggested.threshold === threshold) return ["Suggested threshold: ", element("strong", {}, "keep it")];
-  return ["Suggested threshold: ", element("strong", {}, score(suggested.threshold)), ", for ", ...precisionWords(suggested)];
+  if (!suggested) return ["A suggestion needs more decisions."];
+  if (suggested.threshold === threshold) return ["Suggested: ", element("strong", {}, "keep this threshold")];
+  return ["Suggested ", element("strong", {}, score(suggested.threshold)), ": precision ", ...precisionWords(suggested)];
 }
 
 function bandRow({ low, high, candidates, reviewed, right }, threshold) {

@@ -1,11 +1,10 @@
-// The ways to give another label: a button and a number key for each of the first few, and a field for any.
+// The ways to give another label: a button and a number key for each of the likely ones, and a field for any.
 
 import { $, button, element } from "./shared/dom.js";
 
-const MOST_BUTTONS = 9;
-
 export class LabelChoice {
-  #labels = [];
+  #likely = [];
+  #drawn = "";
   #onChoose;
 
   constructor(onChoose) {
@@ -17,15 +16,17 @@ export class LabelChoice {
   }
 
   // A label keeps its number from one candidate to the next, so the proposed one has a button too.
-  show(labels) {
-    if (JSON.stringify(labels) === JSON.stringify(this.#labels)) return;
-    this.#labels = labels;
+  show({ labels, likely_labels }) {
+    const content = JSON.stringify([labels, likely_labels]);
+    if (content === this.#drawn) return;
+    this.#drawn = content;
+    this.#likely = likely_labels;
     $("labels").replaceChildren(...labels.map((value) => element("option", { value })));
-    $("others").replaceChildren(...labels.slice(0, MOST_BUTTONS).map((label, index) => this.#button(label, index + 1)));
+    $("others").replaceChildren(...likely_labels.map((label, index) => this.#button(label, index + 1)));
   }
 
   choose(number) {
-    if (number <= this.#labels.length) this.#onChoose(this.#labels[number - 1]);
+    if (number <= this.#likely.length) this.#onChoose(this.#likely[number - 1]);
   }
 
   clear() {

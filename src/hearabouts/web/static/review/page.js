@@ -24,7 +24,7 @@ async function show(state, plays) {
   showProblem(state.table.problem);
   const showing = candidate.show(state, plays);
   showStatus(state);
-  labels.show(state.labels);
+  labels.show(state);
   training.show(state.training);
   showEstimates(state);
   await showing;
