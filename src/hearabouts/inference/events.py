@@ -12,7 +12,7 @@ import numpy as np
 from hearabouts.inference.recording import Recording
 from hearabouts.labelling import MULTI_LABEL
 
-_HYSTERESIS = 2.0  # an event lasts while its logit stays within this of its threshold's
+_HYSTERESIS = 3.0  # an event lasts while its logit stays within this of its threshold's
 _MOST_CERTAIN = 1e-5  # scores are kept this far from 0 and 1, so that no one window outweighs its neighbours
 
 

@@ -16,7 +16,7 @@ from hearabouts.training.recipes.schema import MemberRecipe, Recipe
 from hearabouts.training.request import Request
 
 WINDOW_S = 3.0
-PENALTY = 1.0  # stronger than a classifier's, as the mixes of one example are nearly the same row
+PENALTY = 3.0  # stronger than a classifier's, as the mixes of one example are nearly the same row
 _EXAMPLES_TO_TEST = 20  # with fewer in the median class, a test would measure nothing, and cost much
 _WINDOW_KEYS = ("min_window_s", "max_window_s", "crop_s")
 

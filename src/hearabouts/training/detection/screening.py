@@ -11,7 +11,7 @@ from hearabouts.training.experiment import Experiment
 from hearabouts.training.probe.embedding import Embedded
 from hearabouts.training.probe.linear_probe import fit_probe, out_of_fold_clips
 
-_SUSPECT_LOGIT = -1.2  # of a probe, whose logit 0 lies halfway between a class and its absence
+_SUSPECT_LOGIT = -1.5  # of a probe, whose logit 0 lies halfway between a class and its absence
 
 
 def screened(experiment: Experiment, embedded: Embedded, material: Material, windows: Sequence[Sound]) -> list[Sound]:

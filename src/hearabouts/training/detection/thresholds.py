@@ -16,8 +16,9 @@ from hearabouts.training.fitted import FittedEnsemble
 _HOPS_A_WINDOW = 4
 _BOUNDS = (0.01, 0.99)
 _BACKGROUND_QUANTILE = 0.99
-_POSITION = 0.5  # of a threshold between the two levels, for a class with many examples
-_UNHEARD_BACKGROUND = 0.2  # is added to that without real background, which scores higher than generated sound
+_POOLING = 0.6
+_POSITION = 0.65  # of a threshold between the two levels, for a class with many examples
+_UNHEARD_BACKGROUND = 0.13  # is added to that without real background, which scores higher than generated sound
 
 
 class Levels(NamedTuple):
@@ -38,6 +39,10 @@ class Levels(NamedTuple):
             margin[column] = max(with_it.mean() - absent[column], least)
         return cls(absent, margin)
 
+    def pooled(self) -> "Levels":
+        """Pulled towards the mean of all classes, since a few examples say little about the level of new events."""
+        return Levels(*(own + _POOLING * (own.mean() - own) for own in self))
+
     def at(self, positions: np.ndarray | float) -> np.ndarray:
         return self.absent + positions * self.margin
 
@@ -50,7 +55,7 @@ def with_thresholds(fitted: FittedEnsemble, material: Material) -> FittedEnsembl
     if truth.any() and not truth.all():
         logits = calibrated(ensemble_logits(ensemble, fitted.held_out_logits, experiment.labelling), ensemble)
         positions = threshold_positions(labels, material.examples, bool(material.background))
-        thresholds = experiment.labelling.to_scores(Levels.of(logits, truth).at(positions)).clip(*_BOUNDS)
+        thresholds = experiment.labelling.to_scores(Levels.of(logits, truth).pooled().at(positions)).clip(*_BOUNDS)
     window_s = window_s_of(experiment.recipe)
     return replace(fitted, detection=Detection(window_s, window_s / _HOPS_A_WINDOW, thresholds.round(3).tolist()))
 
@@ -63,4 +68,4 @@ def threshold_positions(labels: Sequence[str], examples: Sequence[Sound], has_re
     """
     counts = example_counts(examples)
     sizes = np.array([counts[label] for label in labels])
-    return _POSITION * sizes / (sizes + 1.5) + (0 if has_real_background else _UNHEARD_BACKGROUND)
+    return _POSITION * sizes / (sizes + 2) + (0 if has_real_background else _UNHEARD_BACKGROUND)
