@@ -18,12 +18,13 @@ from hearabouts.text import percent
 
 DECISIONS = 50
 # From the key press until the next candidate's sound can play and its spectrogram is drawn.
-NEXT_READY = """() => new Promise((resolve) => {
-    const started = performance.now();
-    const player = document.getElementById("player");
-    player.addEventListener("canplay", () => resolve(performance.now() - started), {once: true});
+NEXT_READY = """async () => {
+    const started = performance.now(), view = document.getElementById("candidate"), before = view.dataset.id;
     document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "n", bubbles: true}));
-})"""
+    do await new Promise(requestAnimationFrame);
+    while ([before, ""].includes(view.dataset.id) || document.getElementById("player").readyState < 3);
+    return performance.now() - started;
+}"""
 
 
 def true_answer(candidate, folder):

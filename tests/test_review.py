@@ -181,7 +181,9 @@ def test_a_second_class_on_a_confirmed_sound_is_still_asked_but_not_on_backgroun
     confirmed = Decision("a.wav", hum.span, "chirp", "chirp", 0.9, "ours", is_random=True)
     assert DecisionIndex([confirmed], "ours").deciding(hum) is None
     assert DecisionIndex([confirmed], "retrained").deciding(hum) == confirmed
-    assert DecisionIndex([confirmed._replace(label=BACKGROUND)], "ours").deciding(hum)
+    rejected = confirmed._replace(label=BACKGROUND, proposed="hiss")
+    assert DecisionIndex([rejected], "ours").deciding(hum) == rejected
+    assert DecisionIndex([rejected, confirmed], "ours").deciding(hum) is None
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
@@ -282,6 +284,19 @@ def test_the_training_command_names_a_new_folder_and_keeps_the_recipe_and_window
         *("--init", str(model.path), "--set", "min_window_s=1", "--set", "max_window_s=1", "--set", "crop_s=1"),
         *("-o", f"{model.path}-reviewed-2"),
     ]
+
+
+def test_a_cancelled_training_leaves_the_model_and_no_folder(model, labels):
+    pytest.importorskip("torch")
+    with searched(model, labels) as review:
+        with pytest.raises(HearaboutsError, match="nothing to learn"):
+            review.retrain()
+        decide_next(review)
+        review.retrain()
+        review.cancel_retraining()
+        review.retraining.join()
+        assert review.retraining.status == "cancelled" and review.round.model is model
+    assert not list(model.path.parent.glob(f"{review.retraining.command.output.name}*"))
 
 
 def test_the_queue_holds_a_bounded_fair_sample_and_begins_with_doubtful_candidates_of_each_class(monkeypatch):

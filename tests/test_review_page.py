@@ -57,6 +57,7 @@ def moving_on(page):
     before = shown(page)
     yield page.inner_text("#proposed")
     expect(page.locator("#candidate")).not_to_have_attribute("data-id", before)
+    expect(page.locator("#last")).to_contain_text("Saved")
 
 
 def press(page, key, button):
@@ -95,9 +96,12 @@ def test_one_key_or_tap_decides_and_a_kill_loses_nothing(page, project):
         expect(page.locator("#command")).to_contain_text(f"hearabouts train {project / 'labels.csv'}")
 
         page.requests_may_fail = True
+        unsaved = shown(page)
         server.kill()
+        server.wait()
         touch(page.locator("#confirm"))
         expect(page.get_by_text("Not saved. The server does not answer")).to_be_visible()
+        expect(page.locator("#candidate")).to_have_attribute("data-id", unsaved)
     made = [("confirmed", confirmed), ("rejected", "(background)"), ("relabelled", "hiss")]
     assert decisions(project) == [*made, ("relabelled", f"sunny {MARKUP}")]
 
@@ -111,6 +115,25 @@ def test_one_key_or_tap_decides_and_a_kill_loses_nothing(page, project):
         expect(page.locator("#empty")).to_contain_text("Every candidate has been reviewed")
         right = sum(verdict == "confirmed" and label == "hum" for verdict, label in decisions(project))
         expect(page.get_by_role("region", name="hum").locator(".precision")).to_contain_text(f"{right / 3 * 100:.0f} %")
+
+
+def test_the_next_candidate_does_not_wait_for_the_server_and_lost_rows_are_offered_back(browser, project):
+    with reviewing(project) as server, watched_page(browser, "desktop") as page:
+        page.goto(f"http://127.0.0.1:{server.port}/")
+        held = []
+        page.route("**/decision", lambda route: held.append(route), times=1)
+        for key in "ns":
+            before = shown(page)
+            page.keyboard.press(key)
+            expect(page.locator("#candidate")).not_to_have_attribute("data-id", before)
+        expect(page.locator("#last")).to_have_text("Saving…")
+        held[0].continue_()
+        expect(page.locator("#decided")).to_have_text("2 reviewed, 4 to go")
+        (project / "labels.csv").unlink()
+        expect(page.locator("#lost")).to_contain_text("labels.csv has lost 2 decisions")
+        page.get_by_role("button", name="Write them again").click()
+        expect(page.locator("#lost")).to_be_hidden()
+    assert decisions(project) == [("rejected", "(background)"), ("skipped", "")]
 
 
 def test_one_button_retrains_into_a_new_folder_and_refreshes_the_candidates(browser, project, frozen_recipe):

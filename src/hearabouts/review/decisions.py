@@ -72,14 +72,18 @@ class DecisionIndex:
     def labels_over(self, candidate: Candidate) -> list[str]:
         """The labels that the table already gives to a candidate's sound."""
         rows = (decision for decision in self.near(candidate) if _covers(decision, candidate))
-        return sorted({label for decision in rows for label in decision.labels})
+        return sorted({label for decision in rows if not decision.is_background for label in decision.labels})
 
     def _answers(self, decision: Decision, candidate: Candidate) -> bool:
         if label_key(decision.proposed) == label_key(candidate.label) or decision.has(candidate.label):
             return _shared_s(decision.span, candidate.event) > -_SHIFT_S
+        if not (decision.label and _covers(decision, candidate)):
+            return False
+        if decision.model != self.model:
+            return True
         # Two classes can sound at once. To drop this model's second guesses unheard would flatter its precision.
-        answers_all = decision.is_background or (bool(decision.label) and decision.model != self.model)
-        return answers_all and _covers(decision, candidate)
+        # Over a sound that has a label, a rejection speaks only of its own class.
+        return decision.is_background and not self.labels_over(candidate)
 
 
 def _covers(decision: Decision, candidate: Candidate) -> bool:

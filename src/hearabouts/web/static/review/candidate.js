@@ -7,7 +7,7 @@ import { Spectrogram } from "./shared/spectrogram.js";
 
 export class CandidateView {
   shown = null; // the candidate that a decision is about
-  #wanted = null;
+  #wantedId;
   #media = new Media();
   #spectrogram = new Spectrogram();
   #player = $("player");
@@ -19,28 +19,28 @@ export class CandidateView {
       this.#player.currentTime = this.#spectrogram.secondsAt(event) - this.#spectrogram.range.start_s;
       this.#play();
     });
-    for (const name of ["play", "pause", "emptied"]) this.#player.addEventListener(name, () => this.#followPlayer());
+    for (const name of ["play", "pause"]) $("work").addEventListener(name, () => this.#followPlayer(), { capture: true });
   }
 
   // `plays` tells whether a candidate that is new on the screen starts by itself.
-  async show({ upcoming, model }, plays) {
-    const [candidate = null] = upcoming;
-    this.#wanted = candidate;
-    if (!candidate) {
+  async show(candidate, { upcoming, model }, plays) {
+    this.#wantedId = candidate?.id;
+    if (candidate?.id !== this.shown?.id) {
       this.shown = null;
       this.#player.pause();
-    } else if (candidate.id !== this.shown?.id) {
-      this.shown = null;
-      const { url, image } = await this.#media.of(candidate.id);
-      if (this.#wanted !== candidate) return;
+    }
+    const media = candidate && (await this.#media.of(candidate.id));
+    if (this.#wantedId !== candidate?.id) return;
+    if (candidate && !this.shown) {
       this.shown = candidate;
-      this.#player.src = url;
-      this.#spectrogram.show(image, candidate.excerpt, model.sample_rate);
+      this.#usePlayer(media.audio);
+      this.#spectrogram.show(media.image, candidate.excerpt, model.sample_rate);
       this.#spectrogram.mark(candidate);
-      describe(candidate);
+      this.#followPlayer();
       if (plays) this.#play();
     }
-    $("candidate").hidden = $("play").hidden = $("keys").hidden = !candidate;
+    if (candidate) describe(candidate);
+    for (const id of ["candidate", "play", "keys", "relabel"]) $(id).hidden = !candidate;
     $("candidate").dataset.id = candidate?.id ?? "";
     this.#media.keep(upcoming.map(({ id }) => id));
   }
@@ -48,6 +48,12 @@ export class CandidateView {
   togglePlayback() {
     if (!this.#player.paused) this.#player.pause();
     else if (this.shown) this.#play();
+  }
+
+  #usePlayer(audio) {
+    this.#player.replaceWith(audio);
+    this.#player = Object.assign(audio, { id: "player" });
+    if (audio.currentTime) audio.currentTime = 0;
   }
 
   // A browser may refuse to play by itself, and the next candidate interrupts this one. The button shows either.
@@ -64,12 +70,12 @@ export class CandidateView {
 }
 
 function describe(candidate) {
-  $("proposed").textContent = candidate.label;
-  $("score").textContent = `Score ${score(candidate.score)}`;
-  $("threshold").textContent = `${candidate.score < candidate.threshold ? "under" : "over"} the threshold of ${score(candidate.threshold)}`;
-  $("place").textContent = `${candidate.file}, marked from ${timeSpan(candidate)}`;
+  setText($("proposed"), candidate.label);
+  setText($("score"), `Score ${score(candidate.score)}`);
+  setText($("threshold"), `${candidate.score < candidate.threshold ? "under" : "over"} the threshold of ${score(candidate.threshold)}`);
+  setText($("place"), `${candidate.file}, marked from ${timeSpan(candidate)}`);
   $("labelled").hidden = !candidate.labelled_as.length;
-  $("labelled").textContent = `You have labelled this sound as ${candidate.labelled_as.join(" and ")}.`;
+  setText($("labelled"), `You have labelled this sound as ${candidate.labelled_as.join(" and ")}.`);
 }
 
 // As `detect --threshold` takes it.

@@ -22,28 +22,30 @@ export function showEstimates({ classes, search, detect_command }) {
 
 function classView({ label, threshold, precision, suggested, bands }) {
   const headings = ["Score", "Candidates", "Right", ""].map((text) => element(text ? "th" : "td", {}, text));
+  const isReached = bands.some(({ low, candidates }) => low >= threshold && candidates);
   const rows = bands.toReversed().map((band) => bandRow(band, threshold));
   return element(
     "section",
     { "aria-label": label },
     element("h3", {}, label),
     element("table", {}, element("thead", {}, element("tr", {}, ...headings)), element("tbody", {}, ...rows)),
-    element("p", { class: "precision" }, `Threshold ${score(threshold)}: precision `, ...precisionWords(precision)),
-    element("p", { class: "suggested" }, ...suggestionWords(suggested, threshold)),
+    element("p", { class: "precision" }, `Threshold ${score(threshold)}: `, ...(isReached ? precisionWords(precision) : ["no candidate reaches it"])),
+    element("p", { class: "suggested" }, ...suggestionWords(suggested, threshold, bands)),
   );
 }
 
 function precisionWords(precision) {
-  if (!precision) return ["not known yet"];
+  if (!precision) return ["precision not known yet"];
   const { value, low, high } = precision;
   const interval = low < high ? ` (${Math.round(100 * low)}\u00a0to\u00a0${percent(high)})` : "";
-  return [element("strong", {}, percent(value)), interval];
+  return ["precision ", element("strong", {}, percent(value)), interval];
 }
 
-function suggestionWords(suggested, threshold) {
+function suggestionWords(suggested, threshold, bands) {
+  if (!bands.some(({ right }) => right)) return ["None has been confirmed yet."];
   if (!suggested) return ["A suggestion needs more decisions."];
   if (suggested.threshold === threshold) return ["Suggested: ", element("strong", {}, "keep this threshold")];
-  return ["Suggested ", element("strong", {}, score(suggested.threshold)), ": precision ", ...precisionWords(suggested)];
+  return ["Suggested ", element("strong", {}, score(suggested.threshold)), ": ", ...precisionWords(suggested)];
 }
 
 function bandRow({ low, high, candidates, reviewed, right }, threshold) {

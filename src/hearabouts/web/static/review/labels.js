@@ -7,11 +7,11 @@ export class LabelChoice {
   #drawn = "";
   #onChoose;
 
-  constructor(onChoose) {
+  constructor(onChoose, onType) {
     this.#onChoose = onChoose;
     $("relabel").addEventListener("submit", (event) => {
       event.preventDefault();
-      if ($("label").value.trim()) onChoose($("label").value);
+      if ($("label").value.trim()) onType($("label").value);
     });
   }
 

@@ -6,7 +6,7 @@ import { loadImage } from "./shared/spectrogram.js";
 export class Media {
   #loads = new Map();
 
-  // Gives the candidate's `image`, and the `url` of its sound.
+  // Gives the candidate's `image`, and an `audio` element that has begun to decode its sound.
   of(id) {
     if (!this.#loads.has(id)) {
       const load = fetchBoth(id);
@@ -21,7 +21,7 @@ export class Media {
     for (const [id, load] of this.#loads) {
       if (ids.includes(id)) continue;
       this.#loads.delete(id);
-      load.then(({ url }) => URL.revokeObjectURL(url), () => {});
+      load.then(({ audio }) => release(audio), () => {});
     }
     for (const id of ids) this.of(id);
   }
@@ -32,5 +32,13 @@ async function fetchBoth(id) {
     call(`v1/candidates/${id}/audio`, { responseType: "blob" }),
     call(`v1/candidates/${id}/spectrogram`).then(({ url }) => loadImage(url)),
   ]);
-  return { url: URL.createObjectURL(sound), image };
+  return { audio: new Audio(URL.createObjectURL(sound)), image };
+}
+
+// A browser allows a page only so many players.
+function release(audio) {
+  const url = audio.src;
+  audio.removeAttribute("src");
+  audio.load();
+  URL.revokeObjectURL(url);
 }

@@ -14,20 +14,22 @@ const POLL_MS = { waiting: 250, usual: 1000 };
 
 const error = new ErrorLine();
 const candidate = new CandidateView();
-const labels = new LabelChoice(decide);
+const labels = new LabelChoice(decide, decideTyped);
 const training = new TrainingView(() => act("v1/training"), () => act("v1/training", { method: "DELETE" }));
-let isActing = false;
-let actions = 0;
+const waiting = []; // the actions that the server has not answered, of which the first is under way
+let state = null;
+let answers = 0;
 
-async function show(state, plays) {
+// A candidate whose decision is on its way is passed over, so that the next one waits for no disk and no network.
+function show({ plays }) {
+  const next = state.upcoming.find(({ id }) => !waiting.some(({ passesOver }) => passesOver === id));
+  candidate.show(next, state, plays).catch((problem) => showProblem(problem.message));
   $("content").hidden = false;
   showProblem(state.table.problem);
-  const showing = candidate.show(state, plays);
-  showStatus(state);
+  showStatus(state, waiting.length > 0);
   labels.show(state);
   training.show(state.training);
   showEstimates(state);
-  await showing;
 }
 
 // A problem that goes away by itself, unlike the error of an action.
@@ -36,45 +38,59 @@ function showProblem(text) {
   setText($("connection"), text ?? "");
 }
 
-// One at a time: a second key press would decide a candidate that nobody has seen.
-async function act(path, { plays = false, failure = "", ...options } = {}) {
-  if (isActing) return;
-  isActing = true;
-  actions++;
-  let state;
-  try {
-    state = await call(path, { method: "POST", ...options });
-  } catch (problem) {
-    return error.show(failure + problem.message);
-  } finally {
-    isActing = false;
+// Actions are sent one by one. If one fails, those behind it are dropped, and their candidates come back.
+async function act(path, options = {}) {
+  waiting.push({ path, method: "POST", ...options });
+  if (options.passesOver) show({ plays: true });
+  if (waiting.length > 1) return;
+  while (waiting.length) {
+    const { path, method, json, plays, onSuccess } = waiting[0];
+    try {
+      state = await call(path, { method, json });
+      waiting.shift();
+      error.clear();
+      onSuccess?.();
+      show({ plays });
+    } catch (problem) {
+      error.show(waiting.splice(0).some((action) => action.json) ? `Not saved. ${problem.message}` : problem.message);
+      show({ plays: false });
+    }
+    answers++;
   }
-  error.clear();
-  labels.clear();
-  await show(state, plays).catch((problem) => showProblem(problem.message));
 }
 
 function decide(label) {
-  if (!candidate.shown) return;
-  act(`v1/candidates/${candidate.shown.id}/decision`, { json: { label }, plays: true, failure: "Not saved. " });
+  const id = candidate.shown?.id;
+  if (id) act(`v1/candidates/${id}/decision`, { json: { label }, plays: true, passesOver: id });
 }
 
+// The server may refuse a typed label, so its candidate and its text stay until the answer.
+function decideTyped(label) {
+  const path = `v1/candidates/${candidate.shown?.id}/decision`;
+  if (!candidate.shown || waiting.some((action) => action.path === path)) return;
+  act(path, { json: { label }, plays: true, onSuccess: () => labels.clear() });
+}
+
+// Its answer is dropped if that of an action has come meanwhile, which may be newer.
 async function poll() {
-  const before = actions;
+  const before = answers;
   try {
-    const state = isActing ? null : await call("v1/review");
-    if (state && actions === before) await show(state, false); // or else the action's answer is newer
+    const latest = waiting.length ? null : await call("v1/review");
+    if (latest && answers === before) {
+      state = latest;
+      show({ plays: false });
+    }
   } catch (problem) {
     showProblem(problem.message);
   }
-  setTimeout(poll, candidate.shown ? POLL_MS.usual : POLL_MS.waiting);
+  setTimeout(poll, state?.upcoming.length ? POLL_MS.usual : POLL_MS.waiting);
 }
 
 const BUTTONS = {
   confirm: () => decide(candidate.shown?.label),
   reject: () => decide(BACKGROUND),
   skip: () => decide(null),
-  undo: () => $("undo").getAttribute("aria-disabled") === "false" && act("v1/undo", { plays: true }),
+  undo: () => (state?.last || waiting.length) && act("v1/undo", { plays: true }),
   play: () => candidate.togglePlayback(),
   restore: () => act("v1/lost"),
   forget: () => act("v1/lost", { method: "DELETE" }),
@@ -99,4 +115,5 @@ for (const [id, action] of Object.entries(BUTTONS)) $(id).addEventListener("clic
 document.addEventListener("keydown", onKey);
 // Space plays. Without this, Firefox would also press the button that was last clicked.
 document.addEventListener("keyup", (event) => event.key === " " && !event.target.matches("input") && event.preventDefault());
+addEventListener("beforeunload", (event) => waiting.length && event.preventDefault());
 poll();

@@ -5,7 +5,7 @@ import { counted, duration } from "./shared/format.js";
 
 const VERDICTS = ["confirmed", "rejected", "relabelled", "skipped"];
 
-export function showStatus({ model, table, search, open, upcoming, last }) {
+export function showStatus({ model, table, search, open, upcoming, last }, isSaving) {
   setText($("model"), `Reviewing ${model.name}`);
   const verdicts = VERDICTS.filter((verdict) => table.verdicts[verdict]);
   const total = verdicts.reduce((sum, verdict) => sum + table.verdicts[verdict], 0);
@@ -17,7 +17,7 @@ export function showStatus({ model, table, search, open, upcoming, last }) {
   $("empty").hidden = upcoming.length > 0;
   setText($("empty"), emptyWords(search, total));
   $("undo").setAttribute("aria-disabled", !last);
-  setText($("last"), last ? lastWords(last) : "");
+  setText($("last"), isSaving ? "Saving…" : last ? lastWords(last) : "");
   $("lost").hidden = !table.lost;
   const lost = `${table.name} has lost ${counted(table.lost, "decision")} of this run. A spreadsheet may have saved an older copy over it.`;
   setText($("lost-text"), lost);

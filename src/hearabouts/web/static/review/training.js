@@ -34,7 +34,7 @@ function noteWords(isPossible, hasData) {
   const how = isPossible
     ? "Writes a new model folder, and goes on with that model's candidates."
     : "Training needs the [train] extra. Run this where it is installed, and review the new model.";
-  return hasData ? how : `${how} Without --data, it learns from the table alone.`;
+  return hasData ? how : `${how} It learns from the table alone, since no other data was given.`;
 }
 
 function outcomeWords(run) {
