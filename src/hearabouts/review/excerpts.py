@@ -34,7 +34,7 @@ class ExcerptStore:
     def get(self, name: str) -> Samples:
         offset, size = self._places[name]
         self._file.seek(offset)
-        return np.frombuffer(self._file.read(size), np.int16).astype(np.float32) / _FULL_SCALE
+        return (np.frombuffer(self._file.read(size), np.int16) / _FULL_SCALE).astype(np.float32)
 
     def discard(self, name: str) -> None:
         if name in self._places:
