@@ -58,14 +58,9 @@ def _as_typed(context: click.Context, param: click.Parameter, names: tuple[str, 
 def _parse_thresholds(
     context: click.Context, param: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str | None, float]:
-    thresholds = {}
-    for text in texts:
-        label, _, number = text.rpartition("=")  # a label may hold "=" itself
-        try:
-            thresholds[label or None] = float(number)
-        except ValueError:
-            raise click.BadParameter(f"'{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
-    return thresholds
+    from hearabouts.inference.thresholds import parse_thresholds
+
+    return parse_thresholds(texts)
 
 
 only = click.option("--only", multiple=True, metavar="LABEL", help="Look for this class alone. Repeatable.")

@@ -10,6 +10,18 @@ Thresholds = float | Mapping[str | None, float] | None  # the key None stands fo
 Labels = str | Iterable[str]
 
 
+def parse_thresholds(texts: Iterable[str]) -> dict[str | None, float]:
+    """From texts of the form X or LABEL=X."""
+    thresholds = {}
+    for text in texts:
+        label, _, number = text.rpartition("=")  # a label may hold "=" itself
+        try:
+            thresholds[label or None] = float(number)
+        except ValueError:
+            raise UsageError(f"The threshold '{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
+    return thresholds
+
+
 def choose_thresholds(card: Card, only: Labels = (), threshold: Thresholds = None) -> dict[str, float]:
     """The model's own thresholds with the user's in their place, for the classes in `only`, or else for all."""
     known = {label_key(label): label for label in card.labels}

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hearabouts.errors import UsageError
 from hearabouts.inference.model import MIN_EVERY_S
-from hearabouts.inference.thresholds import choose_thresholds
+from hearabouts.inference.thresholds import choose_thresholds, parse_thresholds
 from hearabouts.model.card import Card
 
 Format = Literal["csv", "jsonl", "audacity", "raven"]
@@ -44,15 +44,7 @@ class DetectSettings(Settings):
         with _blaming("only"):
             labels = list(choose_thresholds(card, self.only))
         with _blaming("threshold"):
-            return choose_thresholds(card, labels, dict(map(_parse_threshold, self.threshold)))
-
-
-def _parse_threshold(text: str) -> tuple[str | None, float]:
-    label, _, number = text.rpartition("=")  # a label may hold "=" itself
-    try:
-        return label or None, float(number)
-    except ValueError:
-        raise UsageError(f"'{text}' is neither a number, as in 0.7, nor LABEL=0.7.") from None
+            return choose_thresholds(card, labels, parse_thresholds(self.threshold))
 
 
 @contextmanager
