@@ -18,11 +18,18 @@ _output = click.option("-o", "--output", type=PATH, required=True, metavar="MODE
 @click.command()
 @click.argument("folder", type=PATH, default="hearabouts-demo", metavar="[DIR]")
 @click.option("--minutes", type=float, default=2.0, show_default=True, help="How long to train.")
-def demo(folder: Path, minutes: float) -> None:
-    """Train, evaluate and predict on generated scenes. Needs no download."""
-    from hearabouts.demo.run import run_demo
+@click.option("--recordings-only", is_flag=True, help="Only write the tutorials' recordings, to DIR/tutorial.")
+def demo(folder: Path, minutes: float, recordings_only: bool) -> None:
+    """Train the scene ensemble on generated sound, evaluate it, and predict. Needs no download."""
+    if recordings_only:
+        from hearabouts.demo.recordings import write_recordings
 
-    run_demo(folder, minutes, sys.stdout)
+        options.note_no_effect("minutes", "with --recordings-only")
+        write_recordings(folder, sys.stdout)
+    else:
+        from hearabouts.demo.run import run_demo
+
+        run_demo(folder, minutes, sys.stdout)
 
 
 @click.command()

@@ -1,1 +1,1 @@
-"""The `demo` command and the synthetic scenes that it trains on."""
+"""The `demo` command, and the synthetic recordings that it and the tutorials use."""

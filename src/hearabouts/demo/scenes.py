@@ -8,6 +8,7 @@ import numpy as np
 import soundfile
 
 from hearabouts.audio import DEFAULT_RATE
+from hearabouts.demo.signals import band, tone
 
 
 class Scene(NamedTuple):
@@ -24,6 +25,7 @@ SCENES = {
     "shopping_mall": Scene(500, 0, {"voice": 2.5, "knock": 0.8}),
     "street_traffic": Scene(400, 75, {"car": 0.7, "bird": 0.3, "squeal": 0.1}),
 }
+WALK = ("park", "street_traffic", "metro", "shopping_mall")
 _CITIES = ("northby", "eastham", "southwick", "westport")
 _DEVICES = {"a": (3000, 9.0), "b": (1200, 1.8), "s1": (2200, 1.5)}  # centre in Hz, and width in octaves
 _UNHEARD = "s1"
@@ -42,7 +44,7 @@ def write_scenes(root: Path, places: int = 12, clips: int = 4, seconds: float = 
             devices = [device for device in _DEVICES if test or device != _UNHEARD]
             for segment in range(clips):
                 device = devices[(segment + place) % len(devices)]
-                sound = _band(_scene(scene, shift, round(seconds * DEFAULT_RATE), rng), *_DEVICES[device])
+                sound = band(_scene(scene, shift, round(seconds * DEFAULT_RATE), rng), *_DEVICES[device])
                 name = f"audio/{label}-{identifier}-{segment}-{device}.wav"
                 soundfile.write(root / name, sound / np.abs(sound).max() * rng.uniform(0.1, 0.8), DEFAULT_RATE)
                 meta.append([name, label, identifier, device])
@@ -52,28 +54,22 @@ def write_scenes(root: Path, places: int = 12, clips: int = 4, seconds: float = 
         _write(root / "evaluation_setup" / f"fold1_{part}.csv", ["filename", "scene_label"], rows)
 
 
+def write_walk(path: Path, seed: int = 1) -> None:
+    """One recording that passes through the scenes of WALK, for 20 s each."""
+    rng = np.random.default_rng(seed)
+    sound = np.concatenate([_scene(SCENES[label], 1.0, 20 * DEFAULT_RATE, rng) for label in WALK])
+    soundfile.write(path, 0.5 * sound / np.abs(sound).max(), DEFAULT_RATE)
+
+
 def _write(path: Path, head: list[str], rows: list[list[str]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter="\t").writerows([head, *rows])
 
 
-def _band(sound: np.ndarray, centre_hz: float, octaves: float) -> np.ndarray:
-    distance = np.log2((np.fft.rfftfreq(len(sound), 1 / DEFAULT_RATE) + 20) / centre_hz) / octaves
-    shaped = np.fft.irfft(np.fft.rfft(sound) / (1 + distance**4), len(sound))
-    return shaped / shaped.std()
-
-
-def _tone(pitch_hz: np.ndarray, harmonics: int) -> np.ndarray:
-    phase = 2 * np.pi * np.cumsum(pitch_hz) / DEFAULT_RATE
-    return np.sum([np.sin(k * phase) / k for k in range(1, harmonics + 1)], axis=0)
-
-
 def _scene(scene: Scene, shift: float, size: int, rng: np.random.Generator) -> np.ndarray:
-    sound = _band(rng.normal(size=size), scene.rumble_hz * shift, 1.2)
+    sound = band(rng.normal(size=size), scene.rumble_hz * shift, 1.2)
     if scene.engine_hz and rng.random() < 0.85:
-        sound += rng.uniform(0.4, 1.2) * _tone(
-            scene.engine_hz * shift * np.linspace(1, rng.uniform(0.9, 1.1), size), 10
-        )
+        sound += rng.uniform(0.4, 1.2) * tone(scene.engine_hz * shift * np.linspace(1, rng.uniform(0.9, 1.1), size), 10)
     for kind, rate in scene.events.items():
         for _ in range(rng.poisson(rate * size / DEFAULT_RATE)):
             event = _event(kind, rng)[:size]
@@ -87,10 +83,10 @@ def _event(kind: str, rng: np.random.Generator) -> np.ndarray:
     along = np.linspace(0, 1, round(seconds * DEFAULT_RATE))
     swell = np.sin(np.pi * along) ** 2
     if kind == "bird":
-        return swell * _tone(rng.uniform(2500, 4500) * (1 + 0.2 * np.sin(rng.uniform(4, 25) * along)), 1)
+        return swell * tone(rng.uniform(2500, 4500) * (1 + 0.2 * np.sin(rng.uniform(4, 25) * along)), 1)
     if kind == "voice":
-        return 2 * swell * _band(_tone(rng.uniform(100, 260) * (1 + rng.uniform(-0.2, 0.2) * along), 14), 900, 1.2)
+        return 2 * swell * band(tone(rng.uniform(100, 260) * (1 + rng.uniform(-0.2, 0.2) * along), 14), 900, 1.2)
     if kind == "squeal":
-        return swell * _tone(np.full(len(along), rng.uniform(1500, 3500)), 2)
-    noise = _band(rng.normal(size=len(along)), rng.uniform(600, 1800), 1.3)
+        return swell * tone(np.full(len(along), rng.uniform(1500, 3500)), 2)
+    noise = band(rng.normal(size=len(along)), rng.uniform(600, 1800), 1.3)
     return 3 * noise * np.exp(-6 * along) if kind == "knock" else noise * swell
