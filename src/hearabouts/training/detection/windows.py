@@ -14,6 +14,7 @@ from hearabouts.training.detection.mixes import Ingredients, Mix
 _MIXES_A_CLASS = 160
 _MOST_MIXES = 3000  # unless there are more examples than that
 _NOISES, _DISTRACTORS = 160, 200
+_MIXES_A_REJECTION, _MOST_REJECTION_MIXES = 5, 400
 _REAL_FRACTION = 0.7  # of the mixes get the user's background, if there is any
 _CLEAN_EVERY = 20
 _FEWEST_GROUPS = 3
@@ -62,6 +63,11 @@ def training_windows(
         windows.append(Mix.of(next_ingredients(real_fraction=0)))
     for _ in range(round(_DISTRACTORS * amount)):
         windows.append(Mix.of(next_ingredients(real_fraction=1)._replace(distractor=True)))
+    # A false alarm that the user has rejected must be learnt over other backgrounds, just as an example is.
+    checked = shuffled(material.checked)
+    for turn in range(round(amount * min(_MIXES_A_REJECTION * len(checked), _MOST_REJECTION_MIXES))):
+        window = checked[turn % len(checked)]
+        windows.append(Mix.of(next_ingredients(_REAL_FRACTION)._replace(example=window), _block_of(window)))
     return windows
 
 
