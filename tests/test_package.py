@@ -2,6 +2,7 @@ import ast
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -78,3 +79,9 @@ def test_the_docs_name_every_option_and_their_links_lead_somewhere():
         assert [
             link for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()) if not (page.parent / link).exists()
         ] == []
+
+
+def test_the_python_reference_is_current_and_has_every_public_name():
+    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert (ROOT / "docs" / "python.md").read_text() == script["reference"](), "run python docs/make_reference.py"
+    assert set(hearabouts.__all__) - script["DOCUMENTED"] == {"__version__"}

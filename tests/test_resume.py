@@ -66,4 +66,4 @@ def test_a_full_disk_damages_neither_the_old_model_nor_the_run(model, data, reci
         status, _, err = run(*command)
     assert status == 1 and "No space left on device" in err and weights(target) == weights(model.path)
     status, _, err = run(*command, "--resume")
-    assert status == 0 and "goes on after epoch" in err and weights(target) == weights(model.path)
+    assert status == 0 and "resumes after epoch" in err and weights(target) == weights(model.path)

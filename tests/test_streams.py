@@ -315,7 +315,7 @@ def test_bytes_and_file_objects_give_what_their_path_gives(model, tmp_path, monk
 def test_wrong_bytes_and_file_objects_get_a_clear_error(model):
     with pytest.raises(AudioError, match="The audio: it is damaged, or not audio"):
         model.predict(b"no sound at all")
-    with pytest.raises(UsageError, match="its own rate"):
+    with pytest.raises(UsageError, match="its own sample rate"):
         model.predict(pcm(sound("hum")), RATE)
     with pytest.raises(UsageError, match="reading bytes"):
         model.predict(io.StringIO("text"))

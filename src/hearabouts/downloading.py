@@ -17,8 +17,8 @@ TAGGER = "tagger"
 def download(name: str, folder: PathLike = ".", *, mirror: str | None = None) -> Path:
     """Download a data set, or the model `tagger`, as `folder/name`, and return that path.
 
-    A second call goes on, or does nothing. `mirror`, by default HEARABOUTS_MIRROR, is the address of a web folder
-    that has the files under their own names.
+    A second call continues an interrupted download, and does nothing after a complete one. `mirror`, by default
+    HEARABOUTS_MIRROR, is the address of a web folder that has the files under their published names.
     """
     if name != TAGGER and name not in sources():
         raise UsageError(f"There is no data set '{name}'. Choose from: {some([*sources(), TAGGER], 30)}.")

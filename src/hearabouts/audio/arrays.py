@@ -15,7 +15,7 @@ _BLOCK_FRAMES = 1 << 18
 def array_blocks(samples: Any, sample_rate: int | None, channel_axis: int | None = None) -> Iterator[Block]:
     """Stream an array or a torch tensor as `native_blocks` streams a file."""
     if sample_rate is None:
-        raise UsageError("An array needs its rate: predict(samples, sample_rate=48_000).")
+        raise UsageError("An array needs its sample rate: predict(samples, sample_rate=48_000).")
     if hasattr(samples, "detach"):
         tensor = samples.detach().cpu()
         samples = (tensor.float() if tensor.is_floating_point() else tensor).numpy()

@@ -26,10 +26,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 )
 @click.version_option(__version__)
 def hearabouts() -> None:
-    """Turn labelled recordings into a sound or scene classifier, measure it honestly, and run it.
+    """Turn labelled recordings into a scene classifier or a sound detector, measure it, and run it.
 
-    DATA is a folder of class folders, a table (CSV, TSV, xlsx) with the columns file and label, or the root of TAU,
-    ESC-50, UrbanSound8K or AudioSet. Start with `hearabouts demo`.
+    DATA is a folder of class folders, a table (CSV, TSV, xlsx) with the columns file and label, recordings with
+    Audacity or Raven labels, or a public data set such as TAU, ESC-50 or AudioSet. MODEL is a folder that `train`
+    wrote. PATH is a recording, or a folder of recordings.
+
+    Start with `hearabouts demo`.
     """
 
 

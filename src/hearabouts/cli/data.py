@@ -29,7 +29,7 @@ def inspect(data: Path | list[Path], columns: tuple[str, ...], as_json: bool) ->
 def download(name: str | None, folder: Path, mirror: str | None) -> None:
     """Download a public data set, or the ready model `tagger`, into DIR/NAME. Without NAME, list them.
 
-    After an interruption, the same command goes on where it stopped.
+    After an interruption, the same command continues where it stopped.
     """
     from hearabouts.downloading import listing
 

@@ -21,7 +21,7 @@ _output_options = options.together(
     options.as_json,
     options.by_member,
     options.per_clip,
-    click.option("--report", type=PATH, metavar="FILE.html", help="Write a report with spectrograms and sound."),
+    click.option("--report", type=PATH, metavar="FILE.html", help="Write a report with spectrograms and audio."),
     options.overwrite_results,
 )
 
@@ -65,11 +65,14 @@ class _Outputs(NamedTuple):
 @click.command()
 @options.model
 @options.data
-@click.option("--events", is_flag=True, help="Lead with event metrics. DATA must be annotated with events.")
+@click.option("--events", is_flag=True, help="Put the event metrics first. DATA must be annotated with events.")
 @options.only
 @options.threshold
 @click.option(
-    "--iou", type=float, metavar="X", help="The intersection over union that a detection needs: 0.3 in DCASE."
+    "--iou",
+    type=float,
+    metavar="X",
+    help="The intersection over union that a detection needs with its event. DCASE uses 0.3.",
 )
 @click.option("--test-fold", metavar="K", help="Score only this fold.")
 @click.option("--keep-seen-groups", is_flag=True, help="Also score new clips from groups that the model trained on.")
@@ -86,10 +89,10 @@ def evaluate(model: Path, precision: str, engine: str | None, **arguments: Any) 
 
 @click.command()
 @options.training
-@click.option("--folds", type=int, help="How many, if the data has none of its own. Default: 5.")
+@click.option("--folds", type=int, help="The number of folds, if the data has none of its own. Default: 5.")
 @_output_options
 def crossval(**arguments: Any) -> None:
-    """Cross-validate a recipe on DATA: its own folds, else grouped ones."""
+    """Cross-validate a recipe on DATA's own folds, or else on folds that keep groups together."""
     outputs = _Outputs.take_from(arguments)
     outputs.check(files_read(arguments["data"], arguments["columns"], arguments["recipe"]), arguments["init"])
     evaluation = hearabouts.crossval(**arguments)

@@ -19,17 +19,17 @@ from hearabouts.text import table
     "window_s",
     type=float,
     metavar="SECONDS",
-    help="Fix the shape to one such clip, and write test vectors.",
+    help="Fix the input shape to one clip of this length, and write test vectors.",
 )
 @click.option(
     "--precision",
     type=click.Choice(["auto", "float32", "int8"]),
     default="auto",
-    help="auto and int8 take int8 for the members that have that precision.",
+    help="With auto (the default) or int8, members that were saved in int8 are exported in it.",
 )
 @options.overwrite("Replace an existing file of that name.")
 def export(**arguments: Any) -> None:
-    """Write MODEL as one ONNX file, from a waveform at its sample rate to scores, and show what it costs."""
+    """Write MODEL as one ONNX file that maps a waveform to scores, and show its size and speed."""
     print(hearabouts.export(**arguments))
 
 
@@ -37,7 +37,7 @@ def export(**arguments: Any) -> None:
 @click.argument("models", type=PATH, nargs=-1, metavar="MODEL...")
 @click.argument("data", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="FILE.zip", help="The package to write.")
-@click.option("--entry", type=PATH, required=True, metavar="FILE.toml", help="The authors, as above.")
+@click.option("--entry", type=PATH, required=True, metavar="FILE.toml", help="The entry file, described above.")
 @click.option("--development", type=PATH, metavar="DIR", help="Measure the results on this development set.")
 @click.option("--report", type=PATH, metavar="FILE.pdf", help="The technical report.")
 @options.overwrite("Replace an existing package of that name.")

@@ -63,7 +63,7 @@ def _parse_thresholds(
     return parse_thresholds(texts)
 
 
-only = click.option("--only", multiple=True, metavar="LABEL", help="Look for this class alone. Repeatable.")
+only = click.option("--only", multiple=True, metavar="LABEL", help="Look only for this class. Repeatable.")
 threshold = click.option(
     "--threshold",
     multiple=True,
@@ -73,8 +73,8 @@ threshold = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 by_member = click.option("--by-member", is_flag=True, help="Also show each member's result.")
-per_clip = click.option("--per-clip", type=PATH, metavar="FILE.csv", help="Write each test clip's truth and scores.")
-overwrite_results = overwrite("Replace files that are not unchanged outputs of Hearabouts.")
+per_clip = click.option("--per-clip", type=PATH, metavar="FILE.csv", help="Write each test clip's label and scores.")
+overwrite_results = overwrite("Replace existing files. Unedited results of earlier runs are replaced without this.")
 recordings = click.argument("paths", nargs=-1, required=True, metavar="PATH...", callback=_as_typed)
 
 data = together(
@@ -84,7 +84,7 @@ data = together(
         "columns",
         multiple=True,
         metavar="ROLE=NAME",
-        help="Which column of a table plays a role: label=Species. Repeatable.",
+        help="Say which column of a table has a role, as in label=Species. Repeatable.",
     ),
 )
 
@@ -94,23 +94,31 @@ model = together(
         "--precision",
         type=click.Choice(["auto", "float32", "bfloat16", "int8"]),
         default="auto",
-        help="auto runs each member at its fastest checked precision; float32 is the reference.",
+        help="The numeric precision. Default: auto, the fastest that passed its checks for each member.",
     ),
     click.option(
-        "--engine", type=click.Choice(["onnxruntime", "openvino", "cuda"]), help="Default: the fastest one installed."
+        "--engine",
+        type=click.Choice(["onnxruntime", "openvino", "cuda"]),
+        help="The inference runtime. Default: the fastest one installed.",
     ),
 )
 
 training = together(
     data,
     click.option(
-        "--recipe", metavar="NAME|FILE.toml", help="One that `hearabouts recipe` lists, or a file. Default: quick."
+        "--recipe",
+        metavar="NAME|FILE.toml",
+        help="What to train: a name that `hearabouts recipe` lists, or a file. Default: quick.",
     ),
     click.option(
-        "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the recipe: epochs=20, vgg12.rate=3e-4."
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Change a key of the recipe, as in epochs=20 or vgg12.rate=3e-4. Repeatable.",
     ),
-    click.option("--minutes", type=float, help="Fit the schedules to this wall time, saving included."),
+    click.option("--minutes", type=float, help="Shorten or lengthen training to this time, saving included."),
     click.option("--init", type=PATH, metavar="MODEL", help="Fine-tune this model's members under new classifiers."),
-    click.option("--seed", type=int, default=0, show_default=True, help="For the splits and the training."),
-    click.option("--device", metavar="D", help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one."),
+    click.option("--seed", type=int, default=0, show_default=True, help="The seed of the splits and the training."),
+    click.option("--device", metavar="D", help="Train on cpu, cuda, cuda:N or mps. Default: a GPU if there is one."),
 )

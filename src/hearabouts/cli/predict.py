@@ -28,21 +28,32 @@ _rows = options.together(
         "--format",
         "format_name",
         type=click.Choice(list(FORMATS)),
-        help="Default: by the name of the output, else a table.",
+        help="The output format. Default: chosen by the extension of -o, or else table.",
     ),
-    click.option("-o", "--output", type=PATH, metavar="FILE", help="Write here, not to stdout."),
+    click.option("-o", "--output", type=PATH, metavar="FILE", help="Write to this file instead of stdout."),
 )
 
 
 def _job_options(rows: str, summary: str) -> options.Decorator:
     return options.together(
-        click.option("--summary", type=PATH, metavar="FILE.csv", help=f"Write {summary}: in all, by day, by hour."),
-        click.option("--clips", type=PATH, metavar="DIR", help=f"Save each class's best and most doubtful {rows}."),
         click.option(
-            "--clips-per-class", type=click.IntRange(1), default=10, show_default=True, help="How many of each kind."
+            "--summary", type=PATH, metavar="FILE.csv", help=f"Write {summary}, in total and by day and hour."
+        ),
+        click.option(
+            "--clips",
+            type=PATH,
+            metavar="DIR",
+            help=f"Save each class's highest-scoring and most doubtful {rows} as WAV files.",
+        ),
+        click.option(
+            "--clips-per-class",
+            type=click.IntRange(1),
+            default=10,
+            show_default=True,
+            help="How many high-scoring clips, and how many doubtful ones, --clips saves.",
         ),
         click.option("--plot", type=PATH, metavar="FILE", help=f"Draw one recording's {rows} (.png, .svg or .pdf)."),
-        click.option("--resume", is_flag=True, help="Finish an interrupted job with the same -o."),
+        click.option("--resume", is_flag=True, help="Continue an interrupted job. Give the same -o."),
         options.overwrite_results,
         _cluster,
     )
@@ -53,16 +64,16 @@ def _job_options(rows: str, summary: str) -> options.Decorator:
 @options.recordings
 @_every
 @_rows
-@click.option("--min-score", type=float, help="Also mark as unsure what scores under this (0 to 1).")
+@click.option("--min-score", type=float, help="Also mark a result as unsure if its score is under this (0 to 1).")
 @click.option(
     "--smooth",
     type=int,
     default=1,
     metavar="N",
-    help="Average scores over N neighbouring segments (odd). For scenes: it erases short events.",
+    help="Average scores over N neighbouring segments (N is odd). This suits scenes, but erases short events.",
 )
-@click.option("--merge", is_flag=True, help="Join neighbouring segments with one label.")
-@_job_options("segments", "the time of each class")
+@click.option("--merge", is_flag=True, help="Join neighbouring segments that have the same label.")
+@_job_options("segments", "the duration of each class")
 def predict(
     model: Path,
     precision: str,
@@ -76,7 +87,7 @@ def predict(
     cluster: str | None,
     **outputs: Any,
 ) -> None:
-    """Classify files, and the recordings below folders. The PATH - is a stream on standard input."""
+    """Classify recordings, whole or segment by segment. Give - as PATH to read a stream from standard input."""
     from hearabouts.jobs.batch import run_prediction
     from hearabouts.jobs.timeline import TimelineSettings
 
@@ -93,7 +104,7 @@ def predict(
 @options.only
 @options.threshold
 @_rows
-@_job_options("events", "each class's count and seconds")
+@_job_options("events", "each class's count and duration")
 def detect(
     model: Path,
     precision: str,
@@ -105,7 +116,7 @@ def detect(
     cluster: str | None,
     **outputs: Any,
 ) -> None:
-    """Find events in long recordings: one row for each. The PATH - is a stream on standard input."""
+    """List the sound events in long recordings. Give - as PATH to read a stream from standard input."""
     from hearabouts.inference.thresholds import choose_thresholds
     from hearabouts.jobs.batch import run_detection
 
@@ -125,7 +136,7 @@ def detect(
 @options.overwrite_results
 @_cluster
 def embed(model: Path, precision: str, engine: str | None, **arguments: Any) -> None:
-    """Write the members' embeddings of files and folders, for numpy or pandas."""
+    """Write an embedding of each recording or segment, for NumPy or pandas."""
     from hearabouts.jobs.embeddings import write_embeddings
 
     _finish(write_embeddings(hearabouts.load(model, precision, engine), **arguments))

@@ -11,11 +11,26 @@ from hearabouts.cli.options import PATH
 from hearabouts.errors import require
 
 _access = options.together(
-    click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one."),
-    click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token."),
+    click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=8000,
+        show_default=True,
+        help="The port to listen on. 0 takes a free one.",
+    ),
+    click.option(
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        help="The address to listen on. Any but loopback needs a token.",
+    ),
     click.option("--token", envvar="HEARABOUTS_TOKEN", show_envvar=True, help="The secret that clients must send."),
     click.option(
-        "--allow-host", "names", multiple=True, metavar="NAME", help="A further name that clients may call it by."
+        "--allow-host",
+        "names",
+        multiple=True,
+        metavar="NAME",
+        help="A further host name that clients may use. Repeatable.",
     ),
 )
 
@@ -28,8 +43,10 @@ def _require_web(command: str) -> None:
 @click.command()
 @options.model
 @_access
-@click.option("--max-mb", type=click.IntRange(1), default=500, show_default=True, help="The largest upload.")
-@click.option("--max-minutes", type=click.IntRange(1), default=120, show_default=True, help="The longest recording.")
+@click.option("--max-mb", type=click.IntRange(1), default=500, show_default=True, help="The largest upload, in MB.")
+@click.option(
+    "--max-minutes", type=click.IntRange(1), default=120, show_default=True, help="The longest recording, in minutes."
+)
 def serve(model: Path, precision: str, engine: str | None, **arguments: Any) -> None:
     """Serve a web page and an HTTP API for MODEL."""
     _require_web("serve")

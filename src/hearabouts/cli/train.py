@@ -17,7 +17,7 @@ _output = click.option("-o", "--output", type=PATH, required=True, metavar="MODE
 
 @click.command()
 @click.argument("folder", type=PATH, default="hearabouts-demo", metavar="[DIR]")
-@click.option("--minutes", type=float, default=2.0, show_default=True, help="How long to train.")
+@click.option("--minutes", type=float, default=2.0, show_default=True, help="How many minutes to train for.")
 @click.option("--recordings-only", is_flag=True, help="Only write the tutorials' recordings, to DIR/tutorial.")
 def demo(folder: Path, minutes: float, recordings_only: bool) -> None:
     """Train the scene ensemble on generated sound, evaluate it, and predict. Needs no download."""
@@ -35,7 +35,7 @@ def demo(folder: Path, minutes: float, recordings_only: bool) -> None:
 @click.command()
 @click.argument("name", required=False)
 def recipe(name: str | None) -> None:
-    """Print a recipe as TOML, to copy and edit. Without NAME, list them."""
+    """Print a training recipe as TOML, to copy and edit. Without NAME, list the recipes."""
     from hearabouts.training.recipes.loading import recipe_names, recipe_text
 
     print(recipe_text(name).rstrip() if name else "\n".join(recipe_names()))
@@ -45,7 +45,7 @@ def recipe(name: str | None) -> None:
 @options.training
 @_output
 @click.option("--test-fold", metavar="K", help="Keep this fold out of training, and test on it.")
-@click.option("--teacher", type=PATH, metavar="MODEL", help="Learn from this model too, and keep its test clips.")
+@click.option("--teacher", type=PATH, metavar="MODEL", help="Distil this model, and test on the same clips as it did.")
 @click.option(
     "--unlabelled",
     type=PATH,
@@ -62,13 +62,13 @@ def recipe(name: str | None) -> None:
 )
 @click.option("--no-background", is_flag=True, help="Train a classifier, even on recordings annotated with events.")
 @click.option("--refit", is_flag=True, help="After the test, train again on all labelled clips.")
-@click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
+@click.option("--resume", is_flag=True, help="Continue an interrupted run.")
 @options.overwrite("Replace an existing model of that name, its report and the --per-clip file.")
 @options.by_member
 @options.per_clip
 @click.option("--report/--no-report", default=True, help="Write MODEL.report.html beside the model. Default: yes.")
 def train(output: Path, overwrite: bool, by_member: bool, per_clip: Path | None, **arguments: Any) -> None:
-    """Train a model on DATA, and measure it on clips that nothing was selected on."""
+    """Train a classifier or a detector on DATA, and measure it on held-out test clips."""
     from hearabouts.destinations.rules import check_results
     from hearabouts.evaluation.summary import summary
 

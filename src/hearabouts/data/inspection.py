@@ -46,6 +46,8 @@ class TableColumns:
 
 @dataclass(frozen=True)
 class Inspection:
+    """What `inspect` found. `print` shows it as the command does, and its fields are the keys of `--json`."""
+
     layout: str
     clips: int
     hours: float

@@ -47,7 +47,7 @@ def beyond_bandwidth(sounds: Sequence[Sound]) -> list[str]:
     if not sounds:
         return []
     nyquist_hz = sounds[0].sample_rate / 2
-    unheard = f"above {kilohertz(nyquist_hz)}, which the model does not hear"
+    unheard = f"above {kilohertz(nyquist_hz)}, which the model does not receive"
     by_class: dict[str, list[Sound]] = defaultdict(list)
     for sound in sounds:
         for label in sound.clip.labels or ("the unlabelled audio",):

@@ -83,7 +83,7 @@ def staging_folder(
             staging.check()
         if staging.has_progress and not (resume or overwrite):
             raise HearaboutsError(
-                f"{staging.root} holds an unfinished run. Go on with --resume, or start again with --overwrite."
+                f"{staging.root} holds an unfinished run. Continue it with --resume, or start again with --overwrite."
             )
         if not resume:
             staging.clear()

@@ -44,13 +44,18 @@ def evaluate(
     threshold: Thresholds = None,
     iou: float | None = None,
 ) -> Evaluation:
-    """Score the data's test part or `test_fold`, or else all of it, without the audio that the model has seen.
+    """Measure a model on the audio of `data` that it has not seen in training.
 
-    Clips from a group or a recording that the model has seen are left out too, unless `keep_seen_groups` is set or
-    the data has a split or folds of its own.
+    It scores the data's test part or `test_fold`, or else all of the data. Recordings that are annotated with events
+    also give event metrics.
 
-    Recordings that are annotated with events also give event metrics. `events` insists on those, and puts them first.
-    `only` and `threshold` are as in `Model.detect`, and `iou` is the intersection over union that a detection needs.
+    - `keep_seen_groups`: also score new clips from groups and recordings that the model has seen. They are always
+      scored if the data has a split or folds of its own.
+    - `columns`: as in `train`.
+    - `events`: put the event metrics first, and raise an error if the data has no annotated events.
+    - `only`, `threshold`: as in `Model.detect`.
+    - `iou`: the intersection over union that a detection needs with its event. By default, it must overlap the event
+      and be at most 10 s longer.
     """
     model = as_model(model)
     dataset = read_dataset(data, columns)
@@ -182,7 +187,7 @@ def _evaluate_clips(model: Model, dataset: Dataset, test: _TestData, keep_seen_g
     if lacking := [model.labels[column] for column in np.flatnonzero(~scored.truth.any(0))]:
         caveats.append(Caveat(f"Not measured, for lack of clips: {some(lacking, 10)}."))
     if model.multi_label and scored.truth.all():
-        caveats.append(Caveat("No clip is without the model's labels, so the mean average precision says nothing."))
+        caveats.append(Caveat("There are no negative clips, so the mean average precision says nothing."))
     if test.background and not model.multi_label and not test.recordings:
         caveats.append(Caveat("The background is not scored, as the model gives every clip a class."))
     return measure(

@@ -47,7 +47,7 @@ class ScoredClips:
 
 
 class Evaluation(Results, frozen=True, kw_only=True):
-    """Results, together with the clips and scores that they come from."""
+    """A model's results, with the clips and scores that they come from. `print` shows them as the command does."""
 
     scored: ScoredClips
     unreadable: list[str]
@@ -63,6 +63,7 @@ class Evaluation(Results, frozen=True, kw_only=True):
         return Results(**{name: getattr(self, name) for name in Results.__struct_fields__})
 
     def to_dict(self) -> dict[str, Any]:
+        """The object that `evaluate --json` prints."""
         plain = self.results().to_dict() | {"unreadable": self.unreadable}
         if self.folds:
             metric = self.scored.classes.labelling.main_metric
@@ -71,6 +72,7 @@ class Evaluation(Results, frozen=True, kw_only=True):
         return plain
 
     def describe(self, by_member: bool = False) -> str:
+        """The text that `evaluate` prints. `by_member` adds a table of the members' results."""
         return describe(self, by_member, self.events_first)
 
     def __str__(self) -> str:

@@ -106,7 +106,7 @@ def _notes(card: Card) -> Iterator[str]:
     if card.recipe.get("calibrate") and not training.calibrated:
         yield "There were too few clips to calibrate the scores."
     if card.recipe.get("unsure_share") and not card.ensemble[0].familiarity_weights:
-        yield "There were too few clips to learn what is unlike them, so unfamiliar sounds may not be marked unsure."
+        yield "There were too few clips to set the limits for unsure, so unfamiliar sounds may go unmarked."
     if training.silent:
         yield f"Left out as silent: {training.silent}."
     if training.unreadable:

@@ -16,7 +16,11 @@ from hearabouts.version import __version__
 
 
 def ensemble(models: Iterable[Model | PathLike], output: PathLike, *, overwrite: bool = False) -> Model:
-    """Write a model whose scores are the mean of those of `models`. It has seen all that any of them saw."""
+    """Write a model whose scores are the mean of those of `models` to the folder `output`, and return it.
+
+    The models need the same labels and sample rate, and either all or none must be detectors. The result counts as
+    having seen all the audio that any of them saw.
+    """
     parents = [as_model(model) for model in models]
     if len(parents) < 2:
         raise UsageError("An ensemble needs at least two models.")

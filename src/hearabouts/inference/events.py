@@ -18,6 +18,8 @@ _MOST_CERTAIN = 1e-5  # scores are kept this far from 0 and 1, so that no one wi
 
 @dataclass(frozen=True)
 class Event:
+    """One occurrence of a class. Times are seconds from the start of the recording."""
+
     file: str | None  # None for an array or a stream
     start_s: float
     end_s: float

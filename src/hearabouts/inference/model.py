@@ -29,7 +29,14 @@ Paths = PathLike | Iterable[PathLike]
 
 
 class Model:
-    """A model folder, opened. One object can serve many threads at once."""
+    """A trained model, as `load` and `train` return it. One object can serve many threads at once.
+
+    `path` is its folder. After `train`, `evaluation` holds its results on the test clips, if there were any.
+
+    The `audio` of its methods is a path, a file's bytes, a binary file object, or an array or tensor with its
+    `sample_rate`. A 2-D array is one recording. If it has more than two channels, `channel_axis` must say which axis
+    holds them.
+    """
 
     def __init__(
         self, path: PathLike, precision: str = "auto", engine: str | None = None, evaluation: Any = None
@@ -50,10 +57,12 @@ class Model:
 
     @property
     def labels(self) -> list[str]:
+        """The names of the classes, in the order of the scores."""
         return list(self.card.labels)
 
     @property
     def multi_label(self) -> bool:
+        """Whether each class is scored on its own, so that a sound can have several labels or none."""
         return self.card.multi_label
 
     @property
@@ -110,10 +119,10 @@ class Model:
         min_score: float | None = None,
         channel_axis: int | None = None,
     ) -> Prediction | list[Prediction]:
-        """One answer for a file, or for an array or tensor with its `sample_rate`. A list of arrays gets a list.
+        """Classify a whole recording. A list of arrays is a batch, and gives a list.
 
-        A file is a path, its bytes, or a binary file object.
-        A 2-D array is one recording. If it has more than two channels, `channel_axis` must say which axis holds them.
+        A prediction whose best score is under `min_score` is `unsure`. For a detector, `min_score` replaces the
+        classes' thresholds.
         """
         check_settings(None, min_score)
         predictions = list(self.answer(self._recordings_in(audio, sample_rate, channel_axis), min_score))
@@ -128,7 +137,7 @@ class Model:
         min_score: float | None = None,
         channel_axis: int | None = None,
     ) -> Iterator[Prediction]:
-        """An answer for each `every_s` seconds of a file or an array, in constant memory."""
+        """A prediction for each segment of `every_s` seconds, in constant memory. `min_score` is as in `predict`."""
         check_settings(every_s, min_score)
         return self.answer([Recording.of(audio, sample_rate, self.sample_rate, every_s, channel_axis)], min_score)
 
@@ -151,10 +160,13 @@ class Model:
         embed: bool = False,
         skip: Mapping[str, int] | None = None,
     ) -> Iterator[Prediction]:
-        """Answers for files and folders, in order: the fast way through many recordings.
+        """Predictions for files and folders, in order. This is the fast way through many recordings.
 
-        A file that cannot be read is passed to `on_error`. Without one, its error is raised after the other files.
-        `embed` fills in each answer's embedding. `skip` gives, by file, the number of segments that are already done.
+        - `every_s`: give a prediction for each segment of this length, not for each file.
+        - `on_error`: called with the name and the error of a file that cannot be read. Without it, the error is raised
+          after the other files.
+        - `embed`: fill in each prediction's `embedding`.
+        - `skip`: for each file, the number of segments that are already done.
         """
         check_settings(every_s, min_score)
         recordings = open_files(find_audio(listed(paths)), self.sample_rate, every_s, skip or {})
@@ -169,9 +181,10 @@ class Model:
         threshold: Thresholds = None,
         channel_axis: int | None = None,
     ) -> Iterator[Event]:
-        """The events in a file or an array, in the order in which they end, and in constant memory.
+        """The events in a recording, in the order in which they end, and in constant memory.
 
-        `only` limits the classes. `threshold` replaces the model's thresholds: one number, or a map from labels.
+        `only` limits the classes, to one label or several. `threshold` replaces the model's thresholds: give one
+        number for all classes, or a mapping from labels to numbers.
         """
         thresholds = choose_thresholds(self.card, only, threshold)
         recording = Recording.of(audio, sample_rate, self.sample_rate, self.sliding, channel_axis)
@@ -212,7 +225,11 @@ class Model:
         threshold: Thresholds = None,
         channel_axis: int | None = None,
     ) -> Stream[Event] | Stream[Prediction]:
-        """Takes blocks of samples, and gives results as they are ready: events, or with `every_s` predictions."""
+        """Start a `Stream`, which takes blocks of samples and gives results as they are ready.
+
+        The results are events, with `only` and `threshold` as in `detect`. With `every_s`, they are predictions, as in
+        `timeline`.
+        """
         check_settings(every_s, min_score)
         if every_s is None and min_score is not None:
             raise UsageError("min_score is for predictions, which need every_s. For events, pass threshold.")
@@ -262,7 +279,12 @@ def check_settings(every_s: float | None, min_score: float | None) -> None:
 
 
 def load(path: PathLike, precision: str = "auto", engine: str | None = None) -> Model:
-    """Open a model folder. `precision="float32"` forces the reference graphs."""
+    """Open a model folder.
+
+    - `precision`: "auto" runs each member at the fastest precision that passed its checks, and "float32" runs the
+      reference graphs. "int8" and "bfloat16" ask for those.
+    - `engine`: "onnxruntime", "openvino" or "cuda". The default is the fastest one that is installed.
+    """
     return Model(path, precision, engine)
 
 

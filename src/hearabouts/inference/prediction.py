@@ -14,6 +14,8 @@ Status = Literal["ok", "unsure", "background", "silent"]
 
 @dataclass(frozen=True)
 class Prediction:
+    """A model's answer for a recording, or for a segment of one. Times are seconds from the recording's start."""
+
     file: str | None  # None for an array
     start_s: float
     end_s: float
@@ -57,7 +59,7 @@ class Prediction:
         return replace(self, status=status, label=label, score=score, scores=dict(scores), labels=labels)
 
     def to_dict(self, members: bool = False) -> dict[str, Any]:
-        """The object that `predict --format jsonl` and the HTTP API give."""
+        """The object that `predict --format jsonl` and the HTTP API give. `members` adds the scores of each member."""
         plain = {key: getattr(self, key) for key in ("file", "start_s", "end_s", "status", "label", "score", "scores")}
         if self.labels is not None:
             plain["labels"] = self.labels

@@ -59,7 +59,7 @@ class Recording:
     ) -> "Recording":
         """From a path, from a file's bytes, from a binary file object, or from an array or tensor at `audio_rate`."""
         if _is_file(audio) and (audio_rate is not None or channel_axis is not None):
-            raise UsageError("A file carries its own rate and channels. Pass sample_rate only with an array.")
+            raise UsageError("A file has its own sample rate and channels. Pass sample_rate only with an array.")
         if isinstance(audio, str | os.PathLike):
             if as_path(audio).is_dir():
                 raise UsageError(f"{audio} is a folder. For folders, use predict_files or detect_files.")

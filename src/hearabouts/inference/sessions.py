@@ -45,7 +45,11 @@ def open_members(card: Card, folder: Path, engine: str, precision: str) -> list[
                 session = open_at(member, name)
                 if check_signal_error(session, member) <= member.precisions[name].probe_tolerance:
                     return OpenMember(session, name)
-                log.warning("In %s, %s is not exact enough on this processor, so that is not used.", name, member.name)
+                log.warning(
+                    "In %s, %s is not accurate enough on this processor, so that precision is not used.",
+                    name,
+                    member.name,
+                )
         return OpenMember(open_at(member, "float32"), "float32")
 
     opened = list(workers().map(open_fastest, card.members))

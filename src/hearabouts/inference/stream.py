@@ -45,13 +45,13 @@ class Stream(Generic[R]):
         return results
 
     def finish(self) -> list[R]:
-        """End the sound. Gives the results that were still open."""
+        """End the sound. Gives the remaining results, such as an event that was still going on."""
         self._check_open()
         self._is_finished = True
         return self._decide(self._cutter.finish()) + self._decider.finish() if self._has_samples else []
 
     def results(self, blocks: Iterable[Any]) -> Iterator[R]:
-        """Push each block, and finish after the last."""
+        """Push each block, finish after the last, and yield the results as they are ready."""
         for block in blocks:
             yield from self.push(block)
         yield from self.finish()

@@ -74,7 +74,7 @@ def damaged(folder: Path, reason: str) -> HearaboutsError:
 
 def _why_no_model(folder: Path) -> str:
     if folder.name and work_folder_of(folder).is_dir():
-        return f"The training of {folder} has not finished. Let it end, or go on with --resume."
+        return f"The training of {folder} has not finished. Let it end, or continue it with --resume."
     if folder.suffix == ".onnx" and folder.is_file():
         return f"{folder} is not a model folder. Give the one that it was exported from."
     if folder.exists():

@@ -13,7 +13,7 @@ EventUnit = Literal["group", "recording", "block"]
 
 
 class Metrics(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Accuracies are fractions. Multi-label data has `mean_average_precision` in their place."""
+    """Metrics as fractions, with 95 % intervals. Multi-label data has `mean_average_precision` and no accuracies."""
 
     clips: int
     log_loss: float
@@ -41,7 +41,7 @@ class Metrics(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class EventMetrics(Struct, frozen=True, kw_only=True):
-    """A fraction of nothing is None, as is the precision of a class that was never detected."""
+    """Fractions, counts and 95 % intervals. An undefined fraction, such as precision with no detection, is None."""
 
     precision: float | None
     recall: float | None
@@ -57,7 +57,7 @@ class EventMetrics(Struct, frozen=True, kw_only=True):
 
 
 class EventResults(EventMetrics, frozen=True, kw_only=True):
-    """The metrics of all classes' events together, their breakdown, and all that must stand beside them."""
+    """The metrics of all classes' events together, their breakdown by class, and the conditions of the measurement."""
 
     by_class: dict[str, EventMetrics]
     thresholds: dict[str, float]
@@ -72,7 +72,7 @@ class EventResults(EventMetrics, frozen=True, kw_only=True):
 
 
 class Results(Metrics, frozen=True, kw_only=True):
-    """The ensemble's metrics, their breakdowns, and all that must stand beside them."""
+    """The ensemble's metrics, their breakdowns, and the conditions of the measurement."""
 
     members: dict[str, Metrics]
     by_class: dict[str, Metrics]

@@ -32,6 +32,8 @@ _LARGEST_FILE = 2_000_000_000  # protobuf's limit, with some room
 
 @dataclass(frozen=True)
 class Exported:
+    """What `export` wrote, and what it costs to run. `print` shows it as the command does."""
+
     path: Path
     vectors: Path | None  # the test vectors of a fixed shape
     precisions: dict[str, str]  # by member
@@ -78,9 +80,9 @@ def export(
     precision: str | None = None,
     overwrite: bool = False,
 ) -> Exported:
-    """Write one graph from `waveform` (batch, samples), at the model's sample rate, to `scores` (batch, classes).
+    """Write one ONNX graph from `waveform` (batch, samples), at the model's sample rate, to `scores` (batch, classes).
 
-    `window_s` fixes the shape to one clip of that length, and writes test vectors beside the file. Members are in
+    `window_s` fixes the input to one clip of that length, and writes test vectors beside the file. Members are in
     int8 where `predict` would use that, unless `precision`, or that of a loaded model, is "float32".
     """
     given, path = as_model(model), as_path(output)

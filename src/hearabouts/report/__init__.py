@@ -20,7 +20,10 @@ __all__ = ["write_report"]
 
 
 def write_report(evaluation: Evaluation, path: PathLike, model: Model | None = None, overwrite: bool = False) -> None:
-    """Write the report. It holds some of the evaluated audio, so it may not lie in a model's folder."""
+    """Write the HTML report of an evaluation. With `model`, it also has the model's name and training curves.
+
+    The report holds some of the evaluated audio, so it may not lie in a model's folder.
+    """
     with writing_result(as_path(path), evaluation.inputs, overwrite) as temporary, open_text(temporary) as file:
         file.write(_render(evaluation, model))
 

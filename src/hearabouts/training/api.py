@@ -41,14 +41,28 @@ def train(
 ) -> Model:
     """Train a model on `data`, write it to the folder `output`, and return it.
 
-    The model's `evaluation` is its result on test clips that nothing was selected on. The recipe is `quick`
-    (`broad` if its weights cannot be had), or with `init` that model's own.
-    Files that cannot be read are left out and logged as warnings.
-    A `teacher` is distilled into the recipe, on `data` and on any `unlabelled` files and folders. If `data`
-    has no labels, the student learns the teacher's classes, and serves as a later run's `init`.
-    With unlabelled `background` recordings, or with data that is annotated with events, the model is a detector: it
-    scores each class on its own, and can tell that none is there. `no_background` trains a classifier all the same.
-    `report` writes OUTPUT.report.html beside the model.
+    The model's `evaluation` holds its results on test clips that nothing was selected on. Files that cannot be read are
+    left out and logged as warnings.
+
+    - `data`: one or several folders, tables or label files.
+    - `recipe`: a built-in name or a TOML file. The default is `quick` (`broad` if its weights cannot be downloaded), or
+      with `init` that model's own.
+    - `settings`: changes to the recipe, as `{"epochs": 50}` or `["epochs=50"]`.
+    - `columns`: which column of a table has which role, as `{"label": "species"}` or `["label=species"]`.
+    - `test_fold`: the fold to keep out of training and to test on.
+    - `minutes`: the wall time that the training schedules are fitted to, saving included.
+    - `init`: a model whose members are fine-tuned under new classifiers.
+    - `teacher`: a model to distil, on `data` and on any `unlabelled` files and folders. If `data` has no labels, the
+      student learns the teacher's classes, and can serve as a later run's `init`.
+    - `background`: unlabelled recordings that are mostly background. With them, or with data that is annotated with
+      events, the model is a detector: it scores each class on its own, and can tell that none is there.
+    - `no_background`: train a classifier in any case.
+    - `seed`: the seed of the splits and the training.
+    - `device`: "cpu", "cuda", "cuda:N" or "mps". The default is a GPU if there is one.
+    - `resume`: continue an interrupted run.
+    - `refit`: after the test, train again on all labelled clips.
+    - `overwrite`: replace an existing model and its report.
+    - `report`: write `OUTPUT.report.html` beside the model.
     """
     deadline = _check_and_start_clock(minutes, seed)
     init_model = None if init is None else as_model(init)
@@ -104,7 +118,11 @@ def crossval(
     seed: int = 0,
     device: str | None = None,
 ) -> Evaluation:
-    """Cross-validate a recipe on the data's own folds, or else on `folds` grouped ones (5). No model is written."""
+    """Cross-validate a recipe, so that every clip is scored once. No model is written.
+
+    It uses the data's own folds, or else makes `folds` grouped ones (5 by default). `minutes` is the time for all
+    folds. The other arguments are those of `train`.
+    """
     if folds is not None and folds < 2:
         raise UsageError(f"Cross-validation needs at least 2 folds, not {folds}.")
     deadline = _check_and_start_clock(minutes, seed)
@@ -138,7 +156,7 @@ def _with_available_default(request: Request, settings: Settings, is_default: bo
             if request.recipe.members[name].start == member.start:  # weights that the user set are not ours to swap
                 fetch_weights(member.network, member.start)
     except WeightsUnavailable as error:
-        log.warning("The recipe %s is used, since the weights of %s cannot be had: %s", FALLBACK, DEFAULT, error)
+        log.warning("The recipe %s is used, since the weights of %s are not available: %s", FALLBACK, DEFAULT, error)
         loaded = load_recipe(FALLBACK, settings)
         return replace(request, recipe=loaded.recipe, given_keys=loaded.given)
     return request

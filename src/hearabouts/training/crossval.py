@@ -85,7 +85,7 @@ def _splits(request: Request, sounds: Sequence[Sound]) -> dict[str, Split]:
         test = [sound for sound in sounds if sound.clip.fold == name]
         splits[name] = complete_split(request, split_with_test(sounds, test, method))
         if not splits[name].test:
-            raise HearaboutsError("The --init model has seen all of a fold's clips, so nothing honest can be measured.")
+            raise HearaboutsError("The --init model has seen all of a fold's clips, so that fold cannot be measured.")
     for note in dict.fromkeys(note for split in splits.values() for note in split.notes):
         log.warning("%s", note)
     return splits

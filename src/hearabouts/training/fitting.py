@@ -107,7 +107,7 @@ def _train_networks(
         if not own_work:
             continue
         if store.history.epoch:
-            log.info("%s goes on after epoch %d.", name, store.history.epoch)
+            log.info("%s resumes after epoch %d.", name, store.history.epoch)
         own_deadline = fraction_of(deadline, own_work, sum(work_left.values()))
         train_member(experiment, experiment.members[name], store, train, validation, own_deadline, stops[name])
     return stores

@@ -59,7 +59,7 @@ class Event(BaseModel):
 _ERRORS: dict[int | str, dict[str, Any]] = {
     400: {"description": "The upload is not readable audio."},
     401: {"description": "The server has a token, and it is missing or wrong."},
-    403: {"description": "The Host or Origin is foreign."},
+    403: {"description": "The Host or Origin header is not allowed."},
     413: {"description": "The upload is too large, or the recording too long."},
     422: {"description": "A field or parameter is missing, unknown, repeated or wrong."},
     503: {"description": "The server is busy."},

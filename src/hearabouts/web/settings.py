@@ -22,7 +22,9 @@ class Settings(BaseModel):
 
 
 class PredictSettings(Settings):
-    min_score: float | None = Field(None, ge=0, le=1, description="Also mark as unsure what scores under this.")
+    min_score: float | None = Field(
+        None, ge=0, le=1, description="Also mark a result as unsure if its score is under this."
+    )
 
 
 class ViewSettings(PredictSettings):
@@ -34,7 +36,7 @@ class TimelineSettings(ViewSettings):
 
 
 class DetectSettings(Settings):
-    only: list[str] = Field([], description="Look for this class alone. Repeatable.")
+    only: list[str] = Field([], description="Look only for this class. Repeatable.")
     threshold: list[str] = Field(
         [], description="The score that an event needs: X for all classes, or LABEL=X for one. Repeatable."
     )

@@ -39,7 +39,7 @@ def fetch(url: str, path: Path, most_bytes: int, retry_at_start: bool = True) ->
             if _size(path) > furthest:
                 pauses, furthest = iter(PAUSES_S), _size(path)
             if (pause := next(pauses, None)) is None:
-                kept = " What has arrived is kept: repeat the command to go on." if furthest else ""
+                kept = " What has arrived is kept: repeat the command to continue." if furthest else ""
                 raise HearaboutsError(f"Cannot download {url}: {_reason(error)}.{kept}") from error
             log.warning("%s: %s. Trying again.", path.name, _reason(error))
             time.sleep(pause)

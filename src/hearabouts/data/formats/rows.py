@@ -190,7 +190,7 @@ class _RowParser:
             return None
         number = _CHANNEL.fullmatch(text.strip())
         if number is None:
-            raise HearaboutsError(f"{where}: '{text}' is no channel's number. {_MIX}")
+            raise HearaboutsError(f"{where}: '{text}' is not a channel number. {_MIX}")
         return int(number[1]) - self._first_channel + 1
 
     def _differ(self, first: str, second: str, where: str) -> bool:

@@ -42,7 +42,7 @@ def read_table(sheet: Sheet, named: Named, dialect: Dialect = PLAIN) -> Dataset:
     cells = read_cells({cell: row.where for row in reversed(table.rows) for cell in row.cells}, is_plural)
     omissions = list(table.omissions)
     for title in sheet.other_worksheets:
-        omissions.append(Omission("worksheet", "one of a workbook is read", f"'{title}' in {sheet.path}"))
+        omissions.append(Omission("worksheet", "only one sheet of a workbook is read", f"'{title}' in {sheet.path}"))
     rows = []
     for row in table.rows:
         if not row.cells and not (row.file and (cells.are_lists or choice.classes)):

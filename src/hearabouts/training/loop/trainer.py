@@ -72,7 +72,7 @@ def train_member(
             loss = float(torch.stack(losses).mean())
             if not math.isfinite(loss):
                 raise HearaboutsError(
-                    f"The loss of '{plan.name}' is not a number in epoch {history.epoch}. Lower its rate."
+                    f"The loss of '{plan.name}' is not a number in epoch {history.epoch}. Lower its learning rate."
                 )
             if hardware.leads:
                 keeper.end_epoch(learning_rate, loss, is_last=history.progress >= until)
