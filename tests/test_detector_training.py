@@ -136,6 +136,18 @@ def test_held_back_recordings_are_not_learnt_even_as_background_and_give_event_m
     assert json.loads((tmp_path / "m" / "model.json").read_text())["training"]["test"]["events"]["found"] == 4
 
 
+def test_every_decision_of_a_review_is_learnt_however_many_there_are(frozen_recipe, tmp_path):
+    rows = [("file", "start_s", "end_s", "label", "decision")]
+    for seed in range(4):
+        events = [("chirp", 1 + 4 * turn, 2 + 4 * turn) for turn in range(6)]
+        path = write(tmp_path / f"{seed}.wav", recording(events, seed=seed))
+        rows += [(path, start, end, kind, "confirmed") for kind, start, end in events]
+        rows.append((path, 27, 28, "(background)", "rejected"))
+    model = hearabouts.train(write_table(tmp_path / "t.csv", rows), tmp_path / "m", frozen_recipe, settings=SMALL)
+    training = model.card.training
+    assert (training.clips.train, training.clips.test, training.background_s) == (24, 0, 4)
+
+
 def test_background_that_is_all_labelled_or_contradicted_is_an_error(examples, site, frozen_recipe, tmp_path, run):
     command = ["train", examples, "--recipe", frozen_recipe, "-o", tmp_path / "m"]
     status, _, err = run(*command, "--background", examples)

@@ -62,7 +62,8 @@ def test_a_view_counts_for_view_weight_times_its_clip(data, frozen_recipe, tmp_p
     weights = []
 
     def watched(read):
-        weights.extend(rows.weights for rows in read())
+        if not weights:  # the classifier is fitted first, and then its presence head
+            weights.extend(rows.weights for rows in read())
         return Ridge(read)
 
     monkeypatch.setattr("hearabouts.training.probe.linear_probe.Ridge", watched)

@@ -11,6 +11,7 @@ from sounds import KINDS, ONE_MEMBER, RATE, sound, values, write, write_classes,
 import hearabouts
 from hearabouts.data.formats.layouts import read_dataset
 from hearabouts.model.card import ClipCounts
+from hearabouts.training.detection.mixes import Mix
 from hearabouts.training.probe.cache import EmbeddingCache
 
 
@@ -37,10 +38,10 @@ def test_new_clips_and_fixed_labels_embed_only_what_is_new(frozen, frozen_recipe
     monkeypatch.setattr(
         EmbeddingCache,
         "_store",
-        lambda own, view, rows: (stored.append(view.sound.clip.path.name), store(own, view, rows)),
+        lambda own, view, rows: (stored.append(view.sound), store(own, view, rows)),
     )
     assert hearabouts.train(table, tmp_path / "m", frozen_recipe).predict(sound("hum"), RATE).label == "drone"
-    assert stored == ["new.wav"] * 4
+    assert [each.clip.path.name for each in stored if not isinstance(each, Mix)] == ["new.wav"] * 4
 
 
 def test_a_multi_label_model_predicts_and_evaluates(pretrained, mixtures, run):

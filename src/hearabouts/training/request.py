@@ -35,6 +35,10 @@ class Request:
     def fewest_classes(self) -> int:
         return 1 if self.background else 2
 
+    def may_test_on(self, clip: Clip) -> bool:
+        """A detector is not tested on reviewed detections: a model picked them, and they are its best examples."""
+        return self.background is None or clip.source not in self.dataset.partial_sources
+
     @property
     def prior_models(self) -> list[Model]:
         """The models that the run builds on. What they have seen, the new model has seen too."""

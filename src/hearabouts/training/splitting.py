@@ -32,7 +32,7 @@ def choose_split(request: Request, sounds: Sequence[Sound]) -> Split:
     if request.teacher:
         split = split_as_teacher(request, sounds)
     else:
-        eligible = _new_to_init(request, sounds)
+        eligible = [sound for sound in _new_to_init(request, sounds) if request.may_test_on(sound.clip)]
         split = split_off_test(
             request.dataset, sounds, request.test_fold, request.recipe.test_share, request.seed, eligible
         )

@@ -40,7 +40,7 @@ def detector_data(
     everything = Material(labelled, in_context, unchecked, checked)
 
     if split.test:
-        tested = _test_background(request, split, everything.background)
+        tested = _test_background(request, split, everything)
         split = replace(split, test=[*split.test, *tested]).with_caveat(_CLIPS_ONLY)
         if split.validation:  # these are the test clips
             split = replace(split, validation=split.test)
@@ -63,8 +63,9 @@ def window_split(request: Request, split: Split, windows: Sequence[Sound]) -> Sp
     return replace(split, train=[*events.train, *background], validation=[*events.validation, *held_out])
 
 
-def _test_background(request: Request, split: Split, background: Sequence[Sound]) -> list[Sound]:
-    """That of the test clips' recordings or, if they have none, the last part of all."""
+def _test_background(request: Request, split: Split, material: Material) -> list[Sound]:
+    """That of the test clips' recordings or, if they have none, the last part of the unchecked background."""
+    background, unchecked = material.background, material.unchecked
     theirs, trained = coverage_of(split.test), coverage_of(split.train)
     own = [
         window
@@ -72,7 +73,7 @@ def _test_background(request: Request, split: Split, background: Sequence[Sound]
         if window.clip.part == "test"
         or (theirs.shares_recording(window.excerpts) and not trained.shares_recording(window.excerpts))
     ]
-    new = request.seen_before.unseen(own or background[round((1 - request.recipe.test_share) * len(background)) :])
+    new = request.seen_before.unseen(own or unchecked[round((1 - request.recipe.test_share) * len(unchecked)) :])
     return new if len(new) < len(background) else new[len(new) // 2 :]
 
 

@@ -46,7 +46,8 @@ def with_background(request: Request, recordings: list[Clip], no_background: boo
             "The model is a detector, but its only background is generated. It will give fewer false alarms if you "
             "add unlabelled recordings from the site with --background."
         )
-    return replace(request, dataset=dataset, background=sources, recipe=_detector_recipe(request))
+    request = replace(request, dataset=dataset, background=sources)
+    return replace(request, recipe=_detector_recipe(request))
 
 
 def window_s_of(recipe: Recipe) -> float:
@@ -56,8 +57,8 @@ def window_s_of(recipe: Recipe) -> float:
 def _detector_recipe(request: Request) -> Recipe:
     """The keys that the user wrote stay as they are, but for those that a detector cannot work with."""
     changes: dict[str, Any] = {"calibrate": True, "validation_share": 0.15}
-    counts = Counter(label for clip in request.dataset.clips for label in clip.labels)
-    if counts and median(counts.values()) < _EXAMPLES_TO_TEST:
+    counts = Counter(label for clip in request.dataset.clips if request.may_test_on(clip) for label in clip.labels)
+    if not counts or median(counts.values()) < _EXAMPLES_TO_TEST:
         changes["test_share"] = 0.0
     given = {key.key for key in request.given_keys}
     members = {name: _detector_member(request, name, member) for name, member in request.recipe.members.items()}
