@@ -41,7 +41,8 @@ def test_new_clips_and_fixed_labels_embed_only_what_is_new(frozen, frozen_recipe
         lambda own, view, rows: (stored.append(view.sound), store(own, view, rows)),
     )
     assert hearabouts.train(table, tmp_path / "m", frozen_recipe).predict(sound("hum"), RATE).label == "drone"
-    assert [each.clip.path.name for each in stored if not isinstance(each, Mix)] == ["new.wav"] * 4
+    # Two members have two views each, and the presence head takes one window of the clip.
+    assert [each.clip.path.name for each in stored if not isinstance(each, Mix)] == ["new.wav"] * 5
 
 
 def test_a_multi_label_model_predicts_and_evaluates(pretrained, mixtures, run):
