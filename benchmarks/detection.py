@@ -1,6 +1,7 @@
 """Detection on soundscapes with known events. Usage: python benchmarks/detection.py [CASE...]"""
 
 import csv
+import logging
 import os
 import shutil
 import sys
@@ -12,6 +13,8 @@ from common import HEARABOUTS, WORK, data, main, timed
 
 import hearabouts
 from hearabouts.text import percent
+
+logging.getLogger("hearabouts").setLevel(logging.ERROR)  # every run would repeat the same notes
 
 DEFAULT = "dog,chainsaw,rooster,crying_baby,car_horn"
 # ESC-50's other 45 classes in a random order. The last 20 were used for tuning, and these 25 were not.

@@ -184,7 +184,7 @@ def test_a_mix_holds_its_example_however_much_of_the_clip_is_quiet(tmp_path):
     samples = np.concatenate([1e-3 * sound("hiss", 8), sound("chirp", 0.2), 1e-3 * sound("hiss", 8)])
     (example,) = decode_clips([Clip(write(tmp_path / "a.wav", samples), "a", ("chirp",))]).sounds
     for seed in range(10):
-        mix = Mix.of(Ingredients(RATE, RATE, (seed,), example, is_clean=True), "")
+        mix = Mix.of(Ingredients(RATE, RATE, (0, seed), example, is_clean=True), "")
         assert 1500 < np.abs(np.fft.rfft(mix.read())).argmax() < 3800 and mix.clip.labels == ("chirp",)
 
 

@@ -14,7 +14,7 @@ from hearabouts.data.sounds import Sound
 from hearabouts.storage import digest
 from hearabouts.training.detection import synthesis
 
-_VERSION = 1  # part of a mix's fingerprint, by which its embedding is cached
+_VERSION = 3  # part of a mix's fingerprint, by which its embedding is cached
 _SNR_DB = (-4.0, 15.0)
 _CLEAN_DB = 40.0
 _LEVEL_DBFS = (-45.0, -20.0)
@@ -22,7 +22,8 @@ _SPEED = 0.1
 _FRAME_S = 0.02
 _LONGEST_PART_S = 30  # of a longer example, one part is read
 _KEPT_MIXES = 4096  # a network reads each mix in every epoch
-GENERATED = Clip(Path("generated"), "generated", ())
+_GENERATED_COUNT, _GENERATED_S = 160, 5  # mixes share these backgrounds, which take longer to make than to embed
+_NO_EXAMPLE = Clip(Path("generated"), "generated", ())
 
 
 class Ingredients(NamedTuple):
@@ -30,7 +31,7 @@ class Ingredients(NamedTuple):
 
     size: int
     sample_rate: int
-    seed: tuple[int, ...]
+    seed: tuple[int, int]  # the run's, and the mix's number
     example: Sound | None = None
     background: Sound | None = None  # None for a generated one
     distractor: bool = False  # whether a generated sound takes the example's place
@@ -47,7 +48,7 @@ class Mix(Sound):
         example, background = ingredients.example, ingredients.background
         parts = [(sound.fingerprint, sound.size) if sound else None for sound in (example, background)]
         fingerprint = digest(_VERSION, ingredients._replace(example=None, background=None), parts)[:FINGERPRINT_DIGITS]
-        clip = replace(example.clip if example else GENERATED, group=group)
+        clip = replace(example.clip if example else _NO_EXAMPLE, group=group)
         rate, size = ingredients.sample_rate, ingredients.size
         return cls(clip, clip.path, rate, size, fingerprint, seconds=size / rate, ingredients=ingredients)
 
@@ -62,13 +63,20 @@ def _mixed(ingredients: Ingredients) -> np.ndarray:
     if ingredients.background:
         mix = synthesis.unit_level(ingredients.background.read_looped(0, size))
     else:
-        mix = synthesis.background(size, rate, rng)
+        seed, number = ingredients.seed
+        generated = _generated(max(size, _GENERATED_S * rate), rate, seed, number % _GENERATED_COUNT)
+        mix = generated[rng.integers(len(generated) - size + 1) :][:size]
     gain = 10 ** ((_CLEAN_DB if ingredients.is_clean else rng.uniform(*_SNR_DB)) / 20)
     if ingredients.example:
         mix = mix + gain * _placed(_played(ingredients.example, rng), size, rate, rng)
     elif ingredients.distractor:
-        mix = mix + gain * _placed(synthesis.foreground(2 * size, rate, rng), size, rate, rng)
+        mix = mix + gain * _placed(synthesis.foreground(size, rate, rng), size, rate, rng)
     return (synthesis.unit_level(mix) * 10 ** (rng.uniform(*_LEVEL_DBFS) / 20)).astype(np.float16)
+
+
+@lru_cache(_GENERATED_COUNT)
+def _generated(size: int, rate: int, seed: int, number: int) -> Samples:
+    return synthesis.background(size, rate, np.random.default_rng([seed, number, size]))
 
 
 def _played(example: Sound, rng: np.random.Generator) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Generated sounds that belong to no class: noise, hum and ambience, and beeps and knocks to lay over background."""
 
+from functools import cache
+
 import numpy as np
 
 from hearabouts.audio import Samples
 
 _LOWEST_HZ = 20.0
+_NOT_QUITE_ZERO = 1e-6  # decays end here, since processors are slow on the tiniest numbers
 _AMBIENCE_FRACTION = 0.6
 
 
@@ -17,7 +20,7 @@ def _ambience(size: int, rate: int, rng: np.random.Generator) -> Samples:
     sources = [_voice if rng.random() < 0.5 else foreground for _ in range(rng.integers(1, 6))]
     distant = np.sum([source(size, rate, rng) * rng.uniform(0.2, 1) for source in sources], axis=0)
     response = _coloured(size, rate, rng, tilt_db=rng.uniform(-4, 0))
-    response *= np.exp(-np.arange(size) / (rate * _log_uniform(0.01, 0.3, rng)))
+    response *= np.exp(-np.arange(size) / (rate * _log_uniform(0.01, 0.3, rng)), dtype=np.float32) + _NOT_QUITE_ZERO
     reverberant = unit_level(np.fft.irfft(np.fft.rfft(distant) * np.fft.rfft(response), size))
     rumble = _coloured(size, rate, rng, tilt_db=rng.uniform(-9, -3))
     return unit_level(rumble + reverberant * 10 ** (rng.uniform(-25, 0) / 20))
@@ -28,7 +31,7 @@ def _voice(size: int, rate: int, rng: np.random.Generator) -> Samples:
     syllable = int(rate * rng.uniform(0.12, 0.25))
     count = -(-size // syllable)
     pitch_hz = _log_uniform(100, 260, rng) * 2 ** (0.15 * _wander(count * syllable, count + 1, rng))
-    buzz = (np.cumsum(pitch_hz / rate) % 1 - 0.5).reshape(count, syllable)
+    buzz = (_cycle_positions(pitch_hz, rate) - 0.5).reshape(count, syllable)
     hz = np.fft.rfftfreq(syllable, 1 / rate)
     centres = rng.uniform([300, 900], [850, 2500], (count, 2))
     formants = (1 / (1 + ((hz - centres[:, :, None]) / 100) ** 2)).sum(1)
@@ -58,20 +61,24 @@ def foreground(size: int, rate: int, rng: np.random.Generator) -> Samples:
     else:
         octaves = _wander(size, int(rng.integers(2, 30)), rng) * rng.choice([0, 0.05, 0.3])
         carrier = _harmonics(_log_uniform(80, 4000, rng) * 2**octaves, rate, rng)
-    seconds = np.arange(size) / rate
-    since_onset = (seconds + rng.random()) % _log_uniform(0.08, 3, rng)
+    since_onset = np.arange(_log_uniform(0.08, 3, rng) * rate, dtype=np.float32) / rate
     length_s = _log_uniform(0.01, 1.5, rng)
-    envelope = np.exp(-since_onset / length_s) if rng.random() < 0.5 else since_onset < length_s
-    return unit_level(carrier * envelope)
+    envelope = np.exp(-since_onset / length_s) + _NOT_QUITE_ZERO if rng.random() < 0.5 else since_onset < length_s
+    return unit_level(carrier * np.resize(np.roll(envelope, rng.integers(len(envelope))), size))
 
 
 def _coloured(size: int, rate: int, rng: np.random.Generator, tilt_db: float, ripple_db: float = 4) -> np.ndarray:
     """Noise whose spectrum changes by `tilt_db` an octave, with random peaks and dips."""
-    octaves = np.log2(np.maximum(np.fft.rfftfreq(size, 1 / rate), _LOWEST_HZ) / _LOWEST_HZ)
+    octaves = _octaves_of_bins(size, rate)
     knots = np.linspace(0, octaves[-1], 12)
     levels_db = tilt_db * np.maximum(knots, rng.uniform(0, 5)) + rng.normal(0, rng.uniform(0, ripple_db), len(knots))
-    spectrum = np.fft.rfft(rng.standard_normal(size)) * 10 ** (np.interp(octaves, knots, levels_db) / 20)
-    return unit_level(np.fft.irfft(spectrum, size))
+    white = rng.standard_normal(2 * len(octaves), np.float32).view(np.complex64)
+    return unit_level(np.fft.irfft(white * 10 ** (np.interp(octaves, knots, levels_db / 20).astype(np.float32)), size))
+
+
+@cache
+def _octaves_of_bins(size: int, rate: int) -> np.ndarray:
+    return np.log2(np.maximum(np.fft.rfftfreq(size, 1 / rate), _LOWEST_HZ) / _LOWEST_HZ)
 
 
 def _hum(size: int, rate: int, rng: np.random.Generator) -> np.ndarray:
@@ -79,15 +86,20 @@ def _hum(size: int, rate: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _harmonics(pitch_hz: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
-    phase = (2 * np.pi * (np.cumsum(pitch_hz / rate) % 1)).astype(np.float32)
+    phase = 2 * np.pi * _cycle_positions(pitch_hz, rate)
     count = int(np.clip(rate / 2 / pitch_hz.max(), 1, _log_uniform(1, 20, rng)))
     slope = rng.uniform(0.3, 2)
     return unit_level(np.sum([np.sin(k * phase) * rng.uniform(0.2, 1) / k**slope for k in range(1, count + 1)], axis=0))
 
 
+def _cycle_positions(pitch_hz: np.ndarray, rate: int) -> np.ndarray:
+    cycles = np.cumsum(pitch_hz / rate)
+    return (cycles - np.floor(cycles)).astype(np.float32)
+
+
 def _wander(size: int, knots: int, rng: np.random.Generator) -> np.ndarray:
     """A random curve with a deviation of about 1."""
-    return np.interp(np.linspace(0, knots - 1, size), np.arange(knots), rng.standard_normal(knots))
+    return np.interp(np.linspace(0, knots - 1, size), np.arange(knots), rng.standard_normal(knots)).astype(np.float32)
 
 
 def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
@@ -95,4 +107,5 @@ def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
 
 
 def unit_level(samples: np.ndarray) -> Samples:
-    return ((samples - samples.mean()) / (samples.std() + 1e-12)).astype(np.float32)
+    centred = (samples - samples.mean()).astype(np.float32, copy=False)
+    return centred / (np.sqrt(np.square(centred).mean()) + 1e-12)
