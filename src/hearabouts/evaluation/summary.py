@@ -25,7 +25,7 @@ def summary(card: Card, by_member: bool = False) -> str:
 def _outline(card: Card) -> str:
     rate = f"Sample rate {kilohertz(card.sample_rate)}."
     if card.is_detector:
-        thresholds = some((f"{label} {value:.2f}" for label, value in card.thresholds.items()), 12)
+        thresholds = some((f"{label} {value:.3g}" for label, value in card.thresholds.items()), 12)
         return f"A detector of {counted(len(card.labels), 'class')}, with these thresholds: {thresholds}. {rate}"
     several = ", several a clip" if card.multi_label else ""
     return f"{len(card.labels)} labels{several}: {some(card.labels, 12)}. {rate}"

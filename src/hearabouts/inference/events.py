@@ -13,6 +13,7 @@ from hearabouts.inference.recording import Recording
 from hearabouts.labelling import MULTI_LABEL
 
 _HYSTERESIS = 3.0  # an event lasts while its logit stays within this of its threshold's
+_HIGHEST_HOLD = 0.0  # or over this, so that a strict threshold gives fewer events but not shorter ones
 _MOST_CERTAIN = 1e-5  # scores are kept this far from 0 and 1, so that no one window outweighs its neighbours
 
 
@@ -64,7 +65,8 @@ class EventTracker:
     def __init__(self, labels: list[str], thresholds: Mapping[str, float], hop_s: float) -> None:
         self._labels, self._hop_s = labels, hop_s
         self._thresholds = np.array([thresholds.get(label, np.inf) for label in labels])
-        self._hold_logits = np.where(np.isinf(self._thresholds), np.inf, _logits(self._thresholds) - _HYSTERESIS)
+        hold_logits = np.minimum(_logits(self._thresholds) - _HYSTERESIS, _HIGHEST_HOLD)
+        self._hold_logits = np.where(np.isinf(self._thresholds), np.inf, hold_logits)
         self._recent: deque[tuple[ScoredWindow, np.ndarray]] = deque(maxlen=3)
         self._runs: dict[int, _Run] = {}
 

@@ -14,8 +14,12 @@ from hearabouts.training.detection.windows import Material, example_counts
 from hearabouts.training.fitted import FittedEnsemble
 
 _HOPS_A_WINDOW = 4
-_BOUNDS = (0.01, 0.99)
+_BOUNDS = (0.01, 0.999)
 _BACKGROUND_QUANTILE = 0.99
+# A distinct class's threshold is raised until it misses this fraction of its windows. That keeps similar sounds out,
+# and costs few events: each has several windows, and many mixes hold only the edge of their example.
+_MISSED_WINDOWS = 0.25
+_EXAMPLES_TO_RAISE = 5
 _POOLING = 0.6
 _POSITION = 0.65  # of a threshold between the two levels, for a class with many examples
 _UNHEARD_BACKGROUND = 0.13  # is added to that without real background, which scores higher than generated sound
@@ -55,7 +59,12 @@ def with_thresholds(fitted: FittedEnsemble, material: Material) -> FittedEnsembl
     if truth.any() and not truth.all():
         logits = calibrated(ensemble_logits(ensemble, fitted.held_out_logits, experiment.labelling), ensemble)
         positions = threshold_positions(labels, material.examples, bool(material.background))
-        thresholds = experiment.labelling.to_scores(Levels.of(logits, truth).pooled().at(positions)).clip(*_BOUNDS)
+        chosen = Levels.of(logits, truth).pooled().at(positions)
+        counts = example_counts(material.examples)
+        for column, label in enumerate(labels):
+            if counts[label] >= _EXAMPLES_TO_RAISE and truth[:, column].any():
+                chosen[column] = max(chosen[column], np.quantile(logits[truth[:, column], column], _MISSED_WINDOWS))
+        thresholds = experiment.labelling.to_scores(chosen).clip(*_BOUNDS)
     window_s = window_s_of(experiment.recipe)
     return replace(fitted, detection=Detection(window_s, window_s / _HOPS_A_WINDOW, thresholds.round(3).tolist()))
 
