@@ -70,7 +70,8 @@ def _detector_member(request: Request, name: str, member: MemberRecipe) -> Membe
     given = {key.key for key in request.given_keys if key.member in (None, name)}
     changes: dict[str, Any] = {"views": 0, "penalties": (PENALTY,)}
     if given.isdisjoint(_WINDOW_KEYS):
-        changes |= dict.fromkeys(_WINDOW_KEYS, WINDOW_S)
+        # A shorter clip is repeated up to the shortest window, which would multiply a small network's cost for it.
+        changes |= {"min_window_s": min(member.min_window_s, WINDOW_S), "max_window_s": WINDOW_S, "crop_s": WINDOW_S}
     if not (request.init and request.init.card.is_detector):  # whose recipe has been shortened already
         changes["epochs"] = max(1, member.epochs // 10)  # an epoch holds many mixes of each example
     return msgspec.structs.replace(member, **{key: value for key, value in changes.items() if key not in given})
