@@ -20,7 +20,7 @@ T = TypeVar("T")
 # These sizes are in samples at any rate, since it is memory that they bound.
 CPU_BATCH = 512_000
 GPU_BATCH = 2_560_000
-_LONG_WINDOW = 64_000  # it fills a processor's caches alone, and gains nothing from a batch
+_LONG_WINDOW = 48_000  # it fills a processor's caches alone, and gains nothing from a batch
 _MOST_SOUNDS = 64
 
 Outputs = tuple[np.ndarray, ...]  # the windows' weights, then the graph's outputs; each has a row for each window
