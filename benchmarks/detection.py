@@ -5,11 +5,13 @@ import logging
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 from common import HEARABOUTS, WORK, data, main, timed
+from speed import report, two_hours
 
 import hearabouts
 from hearabouts.text import percent
@@ -141,6 +143,17 @@ def speed():
     (WORK / "long.wav").unlink()
 
 
+def against_efficientat():
+    """Two hours of 48 kHz WAV in 12 files. The rival only scores the same windows, and is timed once it is loaded."""
+    model, folder = detector(soundscapes()), two_hours()
+    rival = [sys.executable, Path(__file__).with_name("rival_efficientat.py"), folder, *model.sliding]
+    seconds = {"EfficientAT": [], "ours": []}
+    for _ in range(3):
+        seconds["EfficientAT"].append(float(timed(*rival).out))
+        seconds["ours"].append(timed(*HEARABOUTS, "detect", model.path, folder, "--format", "csv").seconds)
+    report(seconds, ["EfficientAT"])
+
+
 def stream():
     """Blocks of a tenth of a second, against the whole file."""
     folder = soundscapes()
@@ -158,7 +171,16 @@ def stream():
     print(f"the same events as the files: {is_same}; each came at most {max(delays):.2f} s of audio after its end")
 
 
-CASES = (with_background, other_targets, without_background, few_examples, distilled, speed, stream)
+CASES = (
+    with_background,
+    other_targets,
+    without_background,
+    few_examples,
+    distilled,
+    speed,
+    against_efficientat,
+    stream,
+)
 
 if __name__ == "__main__":
     main({case.__name__: case for case in CASES}, __doc__)

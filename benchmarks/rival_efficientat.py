@@ -1,7 +1,8 @@
 """EfficientAT's mn04 as a competent user would run it: soxr to 32 kHz, its makers' front end in torch, the network on
 ONNX Runtime in batches of two, and one file on each core.
 
-rival_efficientat.py FOLDER    predicts every 5 s of the folder's files, and prints the seconds that took once loaded
+rival_efficientat.py FOLDER [WINDOW_S HOP_S]
+    predicts every 5 s of the folder's files, or such windows, and prints the seconds that took once loaded
 """
 
 import io
@@ -22,7 +23,7 @@ from hearabouts.networks.registry import fetch_weights
 from hearabouts.networks.tagger import build_tagger
 
 RATE = 32_000
-WINDOW = 5 * RATE
+WINDOW, HOP = (round(float(seconds) * RATE) for seconds in sys.argv[2:] or (5, 5))
 HANN = torch.hann_window(800, periodic=False)
 FILTERS = mel_filters(128, 1024, RATE, 0, 15_000, "kaldi")
 
@@ -31,7 +32,7 @@ def open_network():
     tagger = build_tagger(fetch_weights("efficientat", "efficientat/mn04_as"), RATE)
     torch.onnx.export(
         torch.nn.Sequential(tagger.backbone, tagger.classifier).eval(),
-        (torch.zeros(2, 1, 128, 500),),
+        (torch.zeros(2, 1, 128, WINDOW // 320),),
         graph := io.BytesIO(),
         dynamo=False,
         input_names=["features"],
@@ -52,7 +53,9 @@ def front_end(batch):
 def predict(network, path):
     samples, rate = soundfile.read(path, dtype="float32")
     samples = soxr.resample(samples, rate, RATE)
-    windows = torch.from_numpy(np.resize(samples, (max(1, round(len(samples) / WINDOW)), WINDOW)))
+    if len(samples) < WINDOW:
+        samples = np.resize(samples, WINDOW)
+    windows = torch.from_numpy(samples).unfold(0, WINDOW, HOP)
     return [network.run(None, {"features": front_end(batch)})[0].argmax(1) for batch in windows.split(2)]
 
 
