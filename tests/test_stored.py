@@ -24,7 +24,10 @@ def test_models_of_every_format_still_give_their_scores(folder, run, tmp_path):
     expected = json.loads(folder.with_suffix(".json").read_text())
     assert found.scores == pytest.approx(expected["scores"], abs=1e-4)
     assert found.familiarity == pytest.approx(expected["familiarity"], abs=1e-2)
-    assert "3 labels" in run("info", folder)[1]
+    assert "chirp" in run("info", folder)[1]
+    if "events" in expected:
+        events = hearabouts.load(folder, "float32").detect(np.tile(MIXED, 4), RATE, threshold=1e-4)
+        assert {event.label: event.score for event in events} == pytest.approx(expected["events"], abs=1e-3)
     exported = onnxruntime.InferenceSession(hearabouts.export(folder, tmp_path / "m.onnx", precision="float32").path)
     waveform = soxr.resample(MIXED, RATE, hearabouts.load(folder).sample_rate)
     np.testing.assert_allclose(exported.run(["scores"], {"waveform": waveform[None]})[0][0], values(found), atol=1e-4)
