@@ -56,6 +56,12 @@ def broad():
     cross_validate(data("esc50"), "--recipe", "broad")
 
 
+def plain_efficientat():
+    """As it is commonly used: a linear classifier on its usual embedding, at the audio's own level."""
+    settings = ("options.layers=0", "options.gain=1", "normalise=false", "views=0")
+    cross_validate(data("esc50"), *(f"--set={setting}" for setting in settings))
+
+
 def scenes():
     for recipe in ("quick", "broad", "best"):
         cross_validate(data("tau-clips"), "--recipe", recipe)
@@ -188,7 +194,7 @@ def _on_fold_1(folder):
 
 
 CASES = (
-    *(crossval, best, broad, scenes, short_clips, ten_classes, few_clips, microphones),
+    *(crossval, best, broad, plain_efficientat, scenes, short_clips, ten_classes, few_clips, microphones),
     *(paper, taught_paper, pretraining, distilled, distilled_from_quick, undistilled),
 )
 

@@ -11,6 +11,7 @@ from sounds import RATE, sound, values, write, write_table
 import hearabouts
 from hearabouts.data.audio_cache import decode_clips
 from hearabouts.data.clips import Clip
+from hearabouts.errors import suggest
 from hearabouts.evaluation.seen import SeenIndex
 from hearabouts.training.detection.background import BackgroundSources, detector_clips
 from hearabouts.training.detection.mixes import Ingredients, Mix
@@ -96,6 +97,28 @@ def test_the_exported_detector_gives_the_scores_of_predict(detector, tmp_path):
 def test_background_counts_as_seen_under_any_name(detector, site, tmp_path):
     shutil.copy(site, tmp_path / "copy.wav")
     assert has_seen(detector, tmp_path / "copy.wav", (20, 22))
+
+
+def test_building_on_a_detector_gives_a_detector_and_never_a_classifier_with_its_recipe(detector, examples, tmp_path):
+    assert hearabouts.train(examples, tmp_path / "m", init=detector).card.is_detector
+    with pytest.raises(hearabouts.HearaboutsError, match="--recipe"):
+        hearabouts.train(examples, tmp_path / "c", init=detector, no_background=True)
+
+
+def test_a_refit_also_learns_the_test_examples_and_little_background_gets_a_note(
+    examples, frozen_recipe, tmp_path, run
+):
+    site = write(tmp_path / "site.wav", recording(seconds=6))
+    settings = [f"--set={each}" for each in (*SMALL, "test_share=0.3")]
+    command = ["train", examples, "--recipe", frozen_recipe, *settings, "--background", site, "--refit"]
+    status, out, err = run(*command, "-o", tmp_path / "m")
+    assert status == 0 and "all examples and 6 s of background" in out and "8 examples, and 4 more" in err
+    assert "very little background" in err
+    assert all(has_seen(hearabouts.load(tmp_path / "m"), path, None) for path in examples.rglob("*.wav"))
+
+
+def test_a_word_of_a_long_label_is_suggested():
+    assert suggest("rooster", ["Goose", "Chicken, rooster"]) == "Did you mean 'Chicken, rooster'?"
 
 
 def test_one_example_of_one_class_is_enough(site, frozen_recipe, tmp_path):

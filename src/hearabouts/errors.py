@@ -1,6 +1,7 @@
 """The errors that a user can act on."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -27,8 +28,10 @@ def require(module: str, extra: str, purpose: str) -> None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else all of them."""
+    """A sentence that offers the known names that hold the word, or the nearest one, or else all of them."""
     choices = list(known)
+    if containing := [choice for choice in choices if re.search(rf"(?i)\b{re.escape(word)}\b", choice)]:
+        return f"Did you mean {' or '.join(map(repr, containing[:3]))}?"
     nearest = difflib.get_close_matches(word, choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {some(choices, 30)}."
 

@@ -16,6 +16,10 @@ def array_blocks(samples: Any, sample_rate: int | None, channel_axis: int | None
     """Stream an array or a torch tensor as `native_blocks` streams a file."""
     if sample_rate is None:
         raise UsageError("An array needs its sample rate: predict(samples, sample_rate=48_000).")
+    if isinstance(samples, bytes | bytearray):
+        raise UsageError(
+            "Raw bytes have no sample format. Make an array of them, as np.frombuffer(data, np.int16) does."
+        )
     if hasattr(samples, "detach"):
         tensor = samples.detach().cpu()
         samples = (tensor.float() if tensor.is_floating_point() else tensor).numpy()

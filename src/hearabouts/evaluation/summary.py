@@ -50,7 +50,7 @@ def _origin(card: Card) -> Iterator[str]:
         audio = f"{on} {counted(unlabelled, 'unlabelled recording')}" if unlabelled else ""
         yield f"Taught by the model {training.teacher}{audio}."
     if training.background_s:
-        examples = counted(training.clips.train, "example")
+        examples = "all examples" if training.refit else counted(training.clips.train, "example")
         yield f"It learnt from {examples} and {duration(training.background_s)} of background."
     if training.parents:
         yield f"The mean of the models {some(training.parents)}. Measure it with `hearabouts evaluate`."
@@ -81,7 +81,8 @@ def _tables(card: Card, by_member: bool) -> Iterator[str]:
             f"Best combination of checkpoints, {chosen}{scorer} (saved)", training.best_combination or training.test
         )
     if by_member and (training.best_combination or not was_searched):
-        yield _table("The saved model on the test clips", training.test)
+        model = "The model before the refit" if training.refit else "The saved model"
+        yield _table(f"{model} on the test clips", training.test)
 
 
 def _table(title: str, results: Results) -> str:
@@ -99,7 +100,7 @@ def _notes(card: Card) -> Iterator[str]:
         yield headline(training.test)
         yield from remarks(training.test)
         if training.clips.train < _FEW_CLIPS and not training.refit:
-            test_clips = counted(training.clips.test, "test clip")
+            test_clips = "test clips" if card.is_detector else counted(training.clips.test, "test clip")
             yield f"With so few clips, --refit may help: the model would also learn from the {test_clips}."
     if not training.clips.train:
         return

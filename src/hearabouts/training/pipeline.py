@@ -66,7 +66,7 @@ def _run(
     selection = fit_and_select(experiment, split, embedded, state, first_deadline)
     final = with_unsure(selection.chosen, split.train) if selection else None
     if request.refit:
-        if detector:
+        if detector and detector.final_material is not detector.material:
             learnt = screened(experiment, embedded, detector.final_material, detector.final_windows)
         final = refit(experiment, final, learnt, state / "all.refit", deadline)
     if staging is None or selection is None or final is None:
@@ -93,7 +93,11 @@ def _sizes(prepared: Prepared) -> str:
     split = prepared.split
     if not split.train:
         return counted(len(prepared.experiment.unlabelled), "unlabelled recording")
-    if prepared.detector and not split.test:
-        return counted(len(split.train), "example")
+    if prepared.detector:
+        examples = counted(len(split.train), "example")
+        tested = sum(bool(sound.clip.labels) for sound in split.test)
+        if not split.test:
+            return examples
+        return f"{examples}, and {tested:,} more with some background for the test ({split.method.text})"
     counts = f"{len(split.train):,} training, {len(split.validation):,} validation and {len(split.test):,} test clips"
     return f"{counts} ({split.method.text})"

@@ -106,7 +106,7 @@ def checked_span(start_s: float, end_s: float, where: str) -> tuple[float, float
 
 
 def point_label(where: str) -> Omission:
-    return Omission("point label", "no length", where)
+    return Omission("point label", "no length; make it a region", where)
 
 
 def no_label(where: str) -> Omission:

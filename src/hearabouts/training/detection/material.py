@@ -8,11 +8,13 @@ from hearabouts.data.groups import hold_out
 from hearabouts.data.sounds import Sound, coverage_of
 from hearabouts.data.splits import Caveat, Split, split_off_validation, without_audio_of
 from hearabouts.errors import HearaboutsError
+from hearabouts.progress import log
 from hearabouts.training.detection.background import DetectorClips
 from hearabouts.training.detection.recipe import window_s_of
 from hearabouts.training.detection.windows import Material, training_windows
 from hearabouts.training.request import Request
 
+_FEW_WINDOWS = 20
 _NETWORK_AMOUNT = 2.5  # a network that is trained needs more mixes than a linear probe
 _CLIPS_ONLY = Caveat("Results on single clips say little about false alarms. Event metrics on annotated recordings do.")
 
@@ -36,6 +38,10 @@ def detector_data(
     unchecked = without_audio_of([*labelled, *checked], [by_clip[clip] for clip in clips.unchecked if clip in by_clip])
     if request.background.recordings and not (unchecked or checked):
         raise HearaboutsError("None of the background can be used: it is unreadable, silent, or labelled in the data.")
+    if 0 < len(unchecked) + len(checked) < _FEW_WINDOWS:
+        log.warning(
+            "There is very little background, so expect many false alarms. Give some minutes with --background."
+        )
     in_context = {by_clip[window]: example for window, example in clips.in_context.items() if window in by_clip}
     everything = Material(labelled, in_context, unchecked, checked)
 
@@ -46,7 +52,7 @@ def detector_data(
             split = replace(split, validation=split.test)
     material = _part_of(everything, split.train, split.test)
     windows = _windows_of(request, material)
-    if not request.refit:
+    if not request.refit or len(split.train) == len(labelled):
         return split, DetectorData(material, windows, material, windows)
     final = _part_of(everything, labelled, [])
     return split, DetectorData(material, windows, final, _windows_of(request, final))

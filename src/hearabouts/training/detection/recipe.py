@@ -28,12 +28,14 @@ def with_background(request: Request, recordings: list[Clip], no_background: boo
         raise UsageError("--background and --no-background contradict each other. Give only one.")
     if recordings and request.is_pretraining:
         raise UsageError("--background needs labelled examples. Give audio for the teacher to label with --unlabelled.")
+    if no_background and request.init and request.recipe.rule == "max":
+        raise UsageError("--no-background trains a classifier, but the recipe is a detector's. Name one with --recipe.")
     if no_background or request.is_pretraining:
         return request
     sources = BackgroundSources(recordings, annotated_recordings(dataset), dataset.background)
-    has_detector_teacher = request.teacher is not None and request.teacher.card.is_detector
+    builds_on_detector = any(model.card.is_detector for model in request.prior_models)
     has_one_class = len(labels_of(dataset.clips)) == 1
-    if not (recordings or sources.annotated or sources.checked or has_detector_teacher or has_one_class):
+    if not (recordings or sources.annotated or sources.checked or builds_on_detector or has_one_class):
         return request
     dataset = replace(dataset, multi_label=True)
     if sources.annotated:
@@ -72,6 +74,6 @@ def _detector_member(request: Request, name: str, member: MemberRecipe) -> Membe
     if given.isdisjoint(_WINDOW_KEYS):
         # A shorter clip is repeated up to the shortest window, which would multiply a small network's cost for it.
         changes |= {"min_window_s": min(member.min_window_s, WINDOW_S), "max_window_s": WINDOW_S, "crop_s": WINDOW_S}
-    if not (request.init and request.init.card.is_detector):  # whose recipe has been shortened already
+    if request.recipe.rule != "max":  # or else this is a detector's recipe, which has been shortened already
         changes["epochs"] = max(1, member.epochs // 10)  # an epoch holds many mixes of each example
     return msgspec.structs.replace(member, **{key: value for key, value in changes.items() if key not in given})
