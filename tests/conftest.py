@@ -44,6 +44,15 @@ def _own_cache(tmp_path_factory):
     os.environ["HEARABOUTS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def _few_mixes(request, monkeypatch):
+    """Generated windows take most of a small frozen run's time. The tests of what they achieve get them all."""
+    if find_spec("torch") and not request.node.get_closest_marker("all_mixes"):
+        monkeypatch.setattr("hearabouts.training.detection.presence._MIXES", 30)
+        monkeypatch.setattr("hearabouts.training.detection.windows._NOISES", 20)
+        monkeypatch.setattr("hearabouts.training.detection.windows._DISTRACTORS", 20)
+
+
 @pytest.fixture(scope="session")
 def real():
     """The folder of real recordings and lists."""

@@ -17,6 +17,8 @@ from hearabouts.training.detection.background import BackgroundSources, detector
 from hearabouts.training.detection.mixes import Ingredients, Mix
 from hearabouts.training.detection.thresholds import Levels
 
+pytestmark = pytest.mark.all_mixes
+
 SMALL = ("members=one", "faster_forms=false", "min_window_s=1", "max_window_s=1", "views=0")
 TEST_EVENTS = (("hum", 4, 7), ("chirp", 12, 14), ("hum", 20, 22), ("chirp", 21, 25))
 

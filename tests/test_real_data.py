@@ -72,6 +72,7 @@ def test_audiosets_lists_parse(real):
     assert len({label for segment in lists[0] for label in segment.labels}) == len(vocabulary) == 527
 
 
+@pytest.mark.all_mixes
 def test_the_default_recipe_learns_real_sounds_from_few_clips(real, tmp_path, monkeypatch):
     monkeypatch.setenv("HEARABOUTS_WEIGHTS", str(real))
     rows = rows_of(real / "esc50/meta/esc50.csv", ",")

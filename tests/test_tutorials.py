@@ -14,6 +14,7 @@ from sounds import COMMAND
 DOCS = Path(__file__).parents[1] / "docs"
 NUMBER = re.compile(r"(?<![\w-])\d+(?:\.\d+)?(?![\w-])")  # not the digits of a name or a date
 LEFT_OUT = "…"
+pytestmark = pytest.mark.all_mixes
 
 
 def steps(page):
