@@ -19,6 +19,15 @@ def chromium(*arguments):
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*arguments, "--disable-quic"])
 
 
+def fake_microphone(recording):
+    """Chromium's arguments for a microphone that plays this file, and needs no permission."""
+    return [
+        "--use-fake-ui-for-media-stream",
+        "--use-fake-device-for-media-stream",
+        f"--use-file-for-fake-audio-capture={recording}",
+    ]
+
+
 @contextmanager
 def watched_page(browser, screen):
     """A page that may log no error, open no dialog, ask no other host and be no wider than its screen.

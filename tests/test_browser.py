@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from browsing import MARKUP, SCREENS, chromium, touch, watched_page
+from browsing import MARKUP, SCREENS, chromium, fake_microphone, touch, watched_page
 from playwright.sync_api import expect
 from serving import STALLING, eventually, serving
 from sounds import RATE, sound, write
@@ -21,12 +21,7 @@ SOUNDS = {"chirp": LONG_NAME, "hiss": MARKUP, "hum": "hum"}  # and the served mo
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     microphone = write(tmp_path_factory.mktemp("microphone") / "a.wav", sound("hum", 5, rate=48_000), 48_000)
-    fake = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={microphone}",
-    ]
-    with chromium(*fake) as browser:
+    with chromium(*fake_microphone(microphone)) as browser:
         yield browser
 
 

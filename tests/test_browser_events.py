@@ -1,7 +1,7 @@
 """The page of `serve` for a detector, in Chromium."""
 
 import pytest
-from browsing import MARKUP, SCREENS, chromium, touch, watched_page
+from browsing import MARKUP, SCREENS, chromium, fake_microphone, touch, watched_page
 from playwright.sync_api import expect
 from serving import serving
 from sounds import sound, write
@@ -15,12 +15,7 @@ import hearabouts
 def browser(tmp_path_factory):
     samples = soundscape([("hum", 3, 6)], seconds=6, rate=48_000)
     microphone = write(tmp_path_factory.mktemp("microphone") / "a.wav", samples, 48_000)
-    fake = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={microphone}",
-    ]
-    with chromium(*fake) as browser:
+    with chromium(*fake_microphone(microphone)) as browser:
         yield browser
 
 

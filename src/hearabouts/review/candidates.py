@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hearabouts.audio import Samples
 from hearabouts.audio.chunks import SlidingSegmenter, cut
+from hearabouts.data.spans import Span
 from hearabouts.errors import AudioError
 from hearabouts.inference.events import Event, ScoredWindow, find_events
 from hearabouts.inference.model import Model
@@ -20,8 +21,6 @@ from hearabouts.storage import digest
 _LONGEST_S = 8.0  # of a longer event, this much around its peak is played and labelled
 _CONTEXT_S = 1.5
 LONGEST_EXCERPT_S = _LONGEST_S + 2 * _CONTEXT_S
-
-Span = tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hearabouts.data import BACKGROUND
-from hearabouts.review.candidates import Candidate, Span
+from hearabouts.data.spans import Span
+from hearabouts.review.candidates import Candidate
 from hearabouts.text import label_key
 
 Verdict = Literal["confirmed", "rejected", "relabelled", "skipped"]

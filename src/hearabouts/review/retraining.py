@@ -19,7 +19,7 @@ from hearabouts.errors import HearaboutsError
 from hearabouts.inference.model import Model
 from hearabouts.model.card import is_users_class
 from hearabouts.storage import work_folder_of
-from hearabouts.training.detection.recipe import WINDOW_S
+from hearabouts.training.detection.recipe import WINDOW_KEYS, WINDOW_S
 
 Status = Literal["running", "done", "failed", "cancelled"]
 
@@ -57,7 +57,7 @@ def _recipe_options(model: Model) -> list[str]:
         return []
     options = ["--init", str(model.path)]
     if card.is_detector and card.search.window_s != WINDOW_S:
-        for key in ("min_window_s", "max_window_s", "crop_s"):
+        for key in WINDOW_KEYS:
             options += ["--set", f"{key}={card.search.window_s:g}"]
     return options
 

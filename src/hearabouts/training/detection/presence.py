@@ -40,7 +40,7 @@ def with_presence(fitted: FittedEnsemble, sounds: Sequence[Sound]) -> FittedEnse
     labels, recipe = fitted.experiment.classes.labels, fitted.experiment.recipe
     experiment = replace(fitted.experiment, classes=Classes(labels, MULTI_LABEL), teacher=None, unlabelled=())
     examples = balanced_sample(sounds, experiment.classes, max(_CLIPS, _CLIPS_A_CLASS * len(labels)))
-    windows = _windows(examples, probe, len(labels))
+    windows = _windows(examples, probe)
     probe.cache.compute(probe.cache.missing(map(View, windows)))
     held_out = out_of_fold_clips(experiment, windows)
     refitted, logits = fit_probe(experiment, probe.cache, windows, 0, held_out, [PENALTY])
@@ -60,7 +60,7 @@ def with_presence(fitted: FittedEnsemble, sounds: Sequence[Sound]) -> FittedEnse
     )
 
 
-def _windows(examples: Sequence[Sound], probe: LinearProbe, classes: int) -> list[Sound]:
+def _windows(examples: Sequence[Sound], probe: LinearProbe) -> list[Sound]:
     """One window of each clip, and mixes of the length that `detect` uses and of that which `predict` uses."""
     size, groups = probe.window.longest, example_groups(examples)
     clips = [in_group(replace(sound, size=min(sound.size, size)), groups[sound.clip]) for sound in examples]

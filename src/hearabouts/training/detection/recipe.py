@@ -18,7 +18,7 @@ from hearabouts.training.request import Request
 WINDOW_S = 3.0
 PENALTY = 3.0  # stronger than a classifier's, as the mixes of one example are nearly the same row
 _EXAMPLES_TO_TEST = 20  # with fewer in the median class, a test would measure nothing, and cost much
-_WINDOW_KEYS = ("min_window_s", "max_window_s", "crop_s")
+WINDOW_KEYS = ("min_window_s", "max_window_s", "crop_s")
 
 
 def with_background(request: Request, recordings: list[Clip], no_background: bool) -> Request:
@@ -71,7 +71,7 @@ def _detector_recipe(request: Request) -> Recipe:
 def _detector_member(request: Request, name: str, member: MemberRecipe) -> MemberRecipe:
     given = {key.key for key in request.given_keys if key.member in (None, name)}
     changes: dict[str, Any] = {"views": 0, "penalties": (PENALTY,)}
-    if given.isdisjoint(_WINDOW_KEYS):
+    if given.isdisjoint(WINDOW_KEYS):
         # A shorter clip is repeated up to the shortest window, which would multiply a small network's cost for it.
         changes |= {"min_window_s": min(member.min_window_s, WINDOW_S), "max_window_s": WINDOW_S, "crop_s": WINDOW_S}
     if request.recipe.rule != "max":  # or else this is a detector's recipe, which has been shortened already
