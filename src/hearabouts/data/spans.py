@@ -28,6 +28,11 @@ def seconds(spans: Iterable[Span]) -> float:
     return sum(end - start for start, end in joined(spans))
 
 
+def overlap_s(first: Span, second: Span) -> float:
+    """The seconds that two spans share. Negative for a gap."""
+    return min(first[1], second[1]) - max(first[0], second[0])
+
+
 def _outside(spans: Iterable[Span]) -> list[Span]:
     edges = [-math.inf, *(time for span in joined(spans) for time in span), math.inf]
     return joined(zip(edges[::2], edges[1::2], strict=True))

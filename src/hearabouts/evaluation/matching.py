@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hearabouts.data.spans import Span
+from hearabouts.data.spans import Span, overlap_s
 from hearabouts.errors import UsageError
 
 MOST_EXCESS_S = 10.0  # without a limit, one detection of a whole recording would find an event
@@ -24,7 +24,7 @@ class MatchRule:
             raise UsageError(f"The intersection over union must be over 0 and at most 1, not {self.iou}.")
 
     def allows(self, detection: Span, event: Span) -> bool:
-        shared_s = min(detection[1], event[1]) - max(detection[0], event[0])
+        shared_s = overlap_s(detection, event)
         detection_s, event_s = detection[1] - detection[0], event[1] - event[0]
         if shared_s <= _ROUNDING:
             return False

@@ -82,4 +82,4 @@ class Reference:
 def _seconds_within(joined: Sequence[Span], span: Span) -> float:
     first = bisect.bisect_right(joined, span[0], key=lambda each: each[1])
     end = bisect.bisect_left(joined, span[1], key=lambda each: each[0])
-    return sum(min(span[1], end_s) - max(span[0], start_s) for start_s, end_s in joined[first:end])
+    return sum(spans.overlap_s(span, other) for other in joined[first:end])

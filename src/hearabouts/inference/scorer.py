@@ -128,7 +128,7 @@ class Scorer:
             end_s=(segment.start + segment.size) / rate,
             labels=self._card.labelling.detected({}, 0),
             time=stamp.at(segment.start / rate) if stamp else None,
-            thresholds=self._card.thresholds if self._card.is_detector else None,
+            thresholds=self._card.detector_thresholds,
         )
 
     def _by_label(self, scores: np.ndarray) -> dict[str, float]:

@@ -93,7 +93,7 @@ class PredictionCodec:
             labels=self.card.labelling.detected({}, 0),
             level_dbfs=entry.level_dbfs,
             time=entry.time,
-            thresholds=self.card.thresholds if self.card.is_detector else None,
+            thresholds=self.card.detector_thresholds,
         )
         if not entry.scores:
             return row

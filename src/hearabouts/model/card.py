@@ -208,6 +208,11 @@ class Card(Struct, frozen=True, dict=True):
         return dict(zip(self.labels, self.search.thresholds, strict=True))
 
     @property
+    def detector_thresholds(self) -> dict[str, float] | None:
+        """What decides a detector's predictions. Other models use thresholds only in `detect`."""
+        return self.thresholds if self.is_detector else None
+
+    @property
     def starts(self) -> list[str]:
         """The pretrained weights of its members and of its teachers."""
         own = (member.start for member in self.members if member.start)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hearabouts.data import BACKGROUND
-from hearabouts.data.spans import Span
+from hearabouts.data.spans import Span, overlap_s
 from hearabouts.review.candidates import Candidate
 from hearabouts.text import label_key
 
@@ -77,7 +77,7 @@ class DecisionIndex:
 
     def _answers(self, decision: Decision, candidate: Candidate) -> bool:
         if label_key(decision.proposed) == label_key(candidate.label) or decision.has(candidate.label):
-            return _shared_s(decision.span, candidate.event) > -_SHIFT_S
+            return overlap_s(decision.span, candidate.event) > -_SHIFT_S
         if not (decision.label and _covers(decision, candidate)):
             return False
         if decision.model != self.model:
@@ -89,12 +89,7 @@ class DecisionIndex:
 
 def _covers(decision: Decision, candidate: Candidate) -> bool:
     start_s, end_s = candidate.span
-    return _shared_s(decision.span, candidate.span) >= (end_s - start_s) / 2
-
-
-def _shared_s(first: Span, second: Span) -> float:
-    """Negative for a gap."""
-    return min(first[1], second[1]) - max(first[0], second[0])
+    return overlap_s(decision.span, candidate.span) >= (end_s - start_s) / 2
 
 
 def _buckets_of(span: Span) -> range:
